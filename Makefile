@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: setup demo test lint protos bench
+
+setup: .venv/dev
+
+demo: .venv/base
+	$(BIN)/skillway demo
+
+test: .venv/dev
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate_stubs.py --check
+	@command -v buf >/dev/null || { echo "buf is missing: https://buf.build/docs/cli/installation"; exit 1; }
+	buf lint protos
+	buf format --diff --exit-code protos
+
+protos: .venv/dev
+	$(BIN)/python scripts/generate_stubs.py
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skillway needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/dev .venv/bench: .venv/base
+	$(PIP) --editable ".[$(@F)]"
+	@touch $@

@@ -1,0 +1,3 @@
+from skillway_cli.main import main
+
+main()

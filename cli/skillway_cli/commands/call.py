@@ -1,0 +1,67 @@
+"""`skillway call`."""
+
+import dataclasses
+import sys
+from typing import Annotated
+
+import typer
+
+from skillway import Client, MeshError, Reply, SetupError
+from skillway.calls import CallOptions
+from skillway_cli import output
+from skillway_cli.assignments import parse_assignments
+from skillway_cli.commands import options
+
+_INPUT_HELP = "A JSON object, @file.json or - for stdin; or name=text, name:=JSON, name@file."
+
+
+def call(
+    name: Annotated[str, typer.Argument(help="The service.")],
+    input: Annotated[list[str] | None, typer.Argument(help=_INPUT_HELP)] = None,
+    timeout: Annotated[str | None, typer.Option(help="Such as 5, 5s or 500ms.")] = None,
+    version: Annotated[str | None, typer.Option(help="Pin the call to this version.")] = None,
+    sticky_key: Annotated[str | None, typer.Option(help="Equal keys get one version.")] = None,
+    stream: Annotated[bool, typer.Option("--stream", help="Print events, one a line.")] = False,
+    router: options.RouterAddress = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the whole reply or error.")
+    ] = False,
+) -> None:
+    """Call a service and print its output."""
+    fields = parse_assignments(input or ())
+    call_options = CallOptions(timeout=_seconds(timeout), version=version, sticky_key=sticky_key)
+    with Client(options.find_router(router)) as client:
+        try:
+            if stream:
+                with client.stream(name, fields, **call_options) as events:
+                    for event in events:
+                        output.print_json({"event": event.kind, "data": event.data}, indent=None)
+                    reply = events.reply
+            else:
+                reply = client.invoke(name, fields, **call_options)
+        except MeshError as error:
+            if as_json:
+                facts = ("reason", "message", "service", "started", "run_id")
+                output.print_json(
+                    {"error": {fact: getattr(error, fact) for fact in facts}}, indent=None
+                )
+            raise
+    printed = dataclasses.asdict(reply) if as_json else reply.output
+    output.print_json(printed, indent=None if stream else 2)
+    if sys.stderr.isatty() and not as_json:
+        output.note(_credit(reply))
+
+
+def _seconds(timeout: str | None) -> float | None:
+    if timeout is None:
+        return None
+    from skillway_router.config.durations import parse_duration
+
+    try:
+        return parse_duration(timeout)
+    except ValueError as error:
+        raise SetupError(f"--timeout: {error}.") from None
+
+
+def _credit(reply: Reply) -> str:
+    return f"{reply.served_by} {reply.version} in {reply.elapsed * 1000:.1f} ms, run {reply.run_id}"

@@ -1,0 +1,56 @@
+"""`skillway config`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from skillway import secrets
+from skillway_cli import output
+from skillway_cli.commands import options
+from skillway_cli.commands.options import AsJson, ConfigFile, Data, Host, HttpPort, Port
+
+
+def config(
+    config: ConfigFile = None,
+    host: Host = None,
+    port: Port = None,
+    http_port: HttpPort = None,
+    data: Data = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each setting's value, and where it came from."""
+    layers, _ = options.project(None, config, host=host, port=port, http_port=http_port, data=data)
+    loaded = layers.load()
+    settings = {
+        ".".join(path): {
+            "value": _without_secrets(path, value),
+            "source": loaded.origin(*path).label,
+        }
+        for path, value in _leaves(loaded.config.model_dump(mode="json"), ())
+    }
+    if as_json:
+        output.print_json(settings)
+    else:
+        rows = ((key, _show(each["value"]), each["source"]) for key, each in settings.items())
+        output.print_table(("SETTING", "VALUE", "FROM"), rows)
+
+
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, dict) and value and path[-1:] != ("weights",):
+        for key, member in value.items():
+            yield from _leaves(member, (*path, key))
+    else:
+        yield path, value
+
+
+def _without_secrets(path: tuple[str, ...], value: Any) -> Any:
+    if path[2:3] != ("settings",):
+        return value
+    if any(map(secrets.is_secret_name, path[3:])):
+        return secrets.MASK
+    secrets.remember({path[-1]: value})
+    return json.loads(secrets.redact(json.dumps(value, ensure_ascii=False)))
+
+
+def _show(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,114 @@
+"""`skillway list` and `skillway describe`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+
+from skillway import directory
+from skillway.contract import Contract, JsonSchema
+from skillway.hints import sketch
+from skillway.v1 import directory_pb2 as pb
+from skillway_cli import output
+from skillway_cli.commands import options
+
+
+def list_(router: options.RouterAddress = None, as_json: options.AsJson = False) -> None:
+    """List the services, their versions, and why any of them gets no traffic."""
+    listing = directory.list_services(options.find_router(router))
+    if as_json:
+        output.print_json(_as_json(listing))
+        return
+    rows = [
+        (
+            service.name,
+            version.contract.version,
+            f"{version.share:.0%}",
+            _count_instances(version),
+            "; ".join(version.notes),
+        )
+        for service in listing.services
+        for version in service.versions
+    ]
+    if rows:
+        output.print_table(("SERVICE", "VERSION", "TRAFFIC", "INSTANCES", "NOTES"), rows)
+    else:
+        output.say("No service is running. Start one with `skillway serve PATH --router ADDRESS`.")
+    for unused in listing.unused:
+        output.say(f"{unused.address} is not in use: {unused.reason}")
+
+
+def describe(
+    name: Annotated[str, typer.Argument(help="The service.")],
+    router: options.RouterAddress = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show a service's contract and instances."""
+    service = directory.describe_service(options.find_router(router), name)
+    if as_json:
+        output.print_json(_as_json(service))
+    else:
+        output.say("\n\n".join("\n".join(_describe(each, service)) for each in service.versions))
+
+
+def _as_json(message: Message) -> Any:
+    def with_schemas_parsed(fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key.removesuffix("_json"): json.loads(value) if key.endswith("_schema_json") else value
+            for key, value in fields.items()
+        }
+
+    fields = MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    return json.loads(json.dumps(fields), object_hook=with_schemas_parsed)
+
+
+def _state(instance: pb.InstanceStatus) -> str:
+    return pb.InstanceState.Name(instance.state).removeprefix("INSTANCE_STATE_").lower()
+
+
+def _count_instances(version: pb.VersionStatus) -> str:
+    states = Counter(map(_state, version.instances))
+    return ", ".join(f"{count} {state}" for state, count in states.items()) or "none"
+
+
+def _describe(version: pb.VersionStatus, service: pb.ServiceStatus) -> Iterator[str]:
+    contract = Contract.from_proto(version.contract)
+    kind = "agent" if contract.is_agent else "skill"
+    yield f"{contract.label} ({kind}, {contract.effects.name}, {version.share:.0%} of traffic)"
+    yield from (f"  {line}".rstrip() for line in contract.description.splitlines())
+    facts = {
+        "tags": ", ".join(contract.tags),
+        "uses": ", ".join(contract.uses),
+        "fallback": ", ".join(service.fallback),
+        "timeout": f"{contract.timeout:g} s" if contract.timeout else "",
+        "max_concurrency": str(contract.max_concurrency),
+        "notes": "; ".join(version.notes),
+    }
+    yield from (f"{name}: {value}" for name, value in facts.items() if value)
+    for title, schema in (("input", contract.input_schema), ("output", contract.output_schema)):
+        yield f"{title}:"
+        yield from (f"  {line}" for line in _fields(schema))
+    yield "instances:" if version.instances else "instances: none"
+    for instance in version.instances:
+        yield f"  {instance.address}  {_state(instance)}, {instance.in_flight} in flight"
+        yield from (
+            f"    {name} = {value:g}" for name, value in sorted(instance.report.metrics.items())
+        )
+
+
+def _fields(schema: JsonSchema) -> Iterator[str]:
+    if not schema.get("properties"):
+        yield "no fields" if schema.get("additionalProperties") is False else sketch(schema)
+    for name, field in schema.get("properties", {}).items():
+        field = field if isinstance(field, dict) else {}
+        default = (
+            f" = {json.dumps(field['default'], ensure_ascii=False)}" if "default" in field else ""
+        )
+        optional = "" if default or name in schema.get("required", ()) else " (optional)"
+        yield f"{name}: {sketch(field)}{default}{optional}  {field.get('description', '')}".rstrip()

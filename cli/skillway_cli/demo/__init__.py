@@ -1,0 +1,1 @@
+"""`skillway demo`: a real mesh, and what was measured on it."""

@@ -1,0 +1,35 @@
+"""Gathers the commands. Each imports what it needs when it runs, so that `call` starts quickly."""
+
+import sys
+
+import typer
+
+from skillway.errors import MeshError, SkillwayError
+from skillway_cli import output
+from skillway_cli.commands import call, config, demo, init, running, services, validate
+
+app = typer.Typer(
+    help="A gRPC mesh for AI skills and agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(running.dev)
+app.command()(running.router)
+app.command()(running.serve)
+app.command()(call.call)
+app.command("list")(services.list_)
+app.command()(services.describe)
+app.command()(validate.validate)
+app.command()(config.config)
+app.command()(init.init)
+app.command()(demo.demo)
+
+
+def main() -> None:
+    try:
+        app(prog_name="skillway")
+    except SkillwayError as error:
+        output.complain(f"{error.reason}: {error}" if isinstance(error, MeshError) else str(error))
+        sys.exit(1)

@@ -1,0 +1,46 @@
+"""Prints to a terminal. Text from services and payloads stays text."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Spell out control characters, in the way that JSON does, so no terminal obeys them."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def say(text: str = "") -> None:
+    print(harmless(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    note(f"error: {text}")
+
+
+def print_json(value: Any, *, indent: int | None = 2) -> None:
+    say(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*(Text(harmless(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)

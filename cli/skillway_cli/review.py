@@ -1,0 +1,114 @@
+"""Finds what would go wrong in a project, from its configuration and contracts."""
+
+import asyncio
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from skillway.contract import Contract, Effects, parse_version
+from skillway.errors import SetupError
+from skillway.hints import suggest
+from skillway.processes import Nursery
+from skillway_cli.supervisor.planner import Plan, Planner
+from skillway_router.config.layers import Layers, Loaded
+from skillway_router.fleet import compatibility, dependencies
+
+
+@dataclass
+class Report:
+    services: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def review_project(layers: Layers, targets: Sequence[str]) -> Report:
+    try:
+        loaded = layers.load()
+    except SetupError as error:
+        return Report(errors=str(error).splitlines())
+    with Nursery() as nursery:
+        plan = asyncio.run(Planner(targets, nursery).plan(loaded))
+    report = review(plan, loaded)
+    report.errors[:0] = plan.errors
+    if not (plan.launches or plan.errors or layers.project_file):
+        report.errors.append(
+            "There is no skillway.yaml here, and no service. Name a file or folder."
+        )
+    return report
+
+
+def review(plan: Plan, loaded: Loaded) -> Report:
+    known: dict[str, list[Contract]] = {}
+    for contract in sorted(plan.contracts, key=lambda each: parse_version(each.version)):
+        known.setdefault(contract.name, []).append(contract)
+    report = Report(sorted(contract.label for contract in plan.contracts))
+    discovery = loaded.config.discovery
+    # What is missing here may be running elsewhere, or be in a file that did not load.
+    incomplete = discovery.addresses or discovery.dns or plan.errors
+    if known:
+        (report.warnings if incomplete else report.errors).extend(_missing_names(known, loaded))
+    cycles = (
+        dependencies.find_cycle(each, lambda name: known.get(name, ())) for each in plan.contracts
+    )
+    one_of_each = {
+        frozenset(cycle.split()): cycle for cycle in sorted(filter(None, cycles), reverse=True)
+    }
+    report.errors += [
+        f"Agents use each other in a circle: {each}." for each in one_of_each.values()
+    ]
+    for certain, problem in _unfit_fallbacks(known, loaded):
+        (report.errors if certain else report.warnings).append(problem)
+    for name, entry in loaded.config.services.items():
+        for variable in sorted(set(entry.env) - os.environ.keys()):
+            where = loaded.origin("services", name, "env").label
+            report.warnings.append(f"{where}: '{name}' lists {variable}, which is not set.")
+    return report
+
+
+def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
+    def absent(name: str) -> str:
+        return f"'{name}', which the project does not have. {suggest(name, known)}"
+
+    for contracts in known.values():
+        for contract in contracts:
+            yield from (
+                f"{contract.label} uses {absent(n)}" for n in contract.uses if n not in known
+            )
+    for name, route in loaded.config.routes.items():
+        if name not in known:
+            yield f"{loaded.origin('routes', name).label}: the route is for {absent(name)}"
+        elif unknown := route.weights.keys() - (versions := [c.version for c in known[name]]):
+            yield (
+                f"{loaded.origin('routes', name, 'weights').label}: '{name}' has no version "
+                f"{min(unknown)}. It has {', '.join(versions)}."
+            )
+        where = loaded.origin("routes", name, "fallback").label
+        yield from (
+            f"{where}: it falls back to {absent(n)}" for n in route.fallback if n not in known
+        )
+
+
+def _unfit_fallbacks(
+    known: dict[str, list[Contract]], loaded: Loaded
+) -> Iterator[tuple[bool, str]]:
+    def effects(contract: Contract) -> Effects:
+        return dependencies.total_effects(contract, lambda name: known.get(name, ()))
+
+    for name, route in loaded.config.routes.items():
+        where = loaded.origin("routes", name, "fallback").label
+        if name in route.fallback:
+            yield True, f"{where}: '{name}' cannot be its own fallback."
+        for other in route.fallback:
+            if name in known and other in known:
+                primary, fallback = known[name][0], known[other][0]
+                for each in (
+                    *compatibility.effects_breaks(effects(primary), effects(fallback)),
+                    *compatibility.input_breaks(primary, fallback),
+                    *compatibility.output_breaks(primary, fallback),
+                ):
+                    # The router passes over a fallback only for the calls that it does not accept.
+                    serious = each.certain and each.side != "input"
+                    yield (
+                        serious,
+                        f"{where}: against '{name}', its fallback '{other}' differs: {each}.",
+                    )

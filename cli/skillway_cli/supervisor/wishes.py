@@ -1,0 +1,114 @@
+"""What the project file and the command line ask to have run."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skillway.errors import SetupError
+from skillway.host.loader import is_path, split_target
+from skillway_router.config.layers import Loaded
+
+# In a folder, only files that use a decorator are imported, so that scripts are never run.
+_DECORATOR = re.compile(rb"^\s*@(\w+\.)?(skill|agent)\b", re.MULTILINE)
+_SKIPPED_FOLDER = re.compile(r"[._].*|tests?|node_modules|site-packages|build|dist")
+_SKIPPED_FILE = re.compile(r"\..*|test_.*|.*_test\.py|conftest\.py")
+
+
+@dataclass(frozen=True)
+class Wish:
+    target: str
+    folder: Path  # The service's working folder.
+    name: str | None = None  # Its key under `services:`, which it is served as.
+    replicas: int = 1
+    env: tuple[str, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)
+    scanned: bool = False  # Found in a folder, so it may turn out to hold no service.
+    origin: str = field(default="", compare=False)
+
+
+def all_wishes(targets: Sequence[str], loaded: Loaded) -> list[Wish]:
+    """The project's entries, then the targets. With neither, the project's folder."""
+    wishes = list(_entries(loaded))
+    if not (wishes or targets) and loaded.project_file:
+        targets = [str(loaded.folder)]
+    for target in targets:
+        if Path(target).is_dir():
+            files = _service_files(Path(target).absolute())
+            wishes += [Wish(str(file), loaded.folder, scanned=True) for file in files]
+        else:
+            wishes.append(Wish(_locate(target, Path.cwd()), loaded.folder))
+    return list(dict.fromkeys(wishes))
+
+
+def one_wish(target: str, loaded: Loaded) -> Wish:
+    """For `serve`: the project's entry that `target` names or is run by, or else `target` bare."""
+    located = _locate(target, Path.cwd())
+    source, picked = split_target(located)
+    entries = list(_entries(loaded))
+    matches = [each for each in entries if target == each.name or located == each.target]
+    matches = matches or [each for each in entries if (source, picked) == (each.target, each.name)]
+    if len(matches) > 1:
+        choices = {each.target if each.name == target else str(each.name) for each in matches}
+        raise SetupError(
+            f"The project has several entries for {target}: {', '.join(sorted(choices))}. Name one."
+        )
+    return matches[0] if matches else Wish(located, Path.cwd())
+
+
+def _entries(loaded: Loaded) -> Iterator[Wish]:
+    for name, entry in loaded.config.services.items():
+        origin = loaded.origin("services", name, "run")
+        for target in entry.run:
+            located = _locate(target, origin.folder or loaded.folder)
+            env = tuple(entry.env)
+            yield Wish(
+                located,
+                loaded.folder,
+                name,
+                entry.replicas,
+                env,
+                entry.settings,
+                origin=origin.label,
+            )
+
+
+def _locate(target: str, folder: Path) -> str:
+    return os.path.normpath(folder / target) if is_path(split_target(target)[0]) else target
+
+
+def _service_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(os.path.normpath(folder)):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not _SKIPPED_FOLDER.fullmatch(name) and not Path(parent, name, "pyvenv.cfg").exists()
+        )
+        for name in sorted(files):
+            path = Path(parent, name)
+            if (
+                name.endswith(".py")
+                and not _SKIPPED_FILE.fullmatch(name)
+                and _uses_decorator(path, stamp(path))
+            ):
+                yield path
+
+
+@functools.lru_cache(maxsize=4096)
+def _uses_decorator(path: Path, _stamp: object) -> bool:
+    try:
+        return bool(_DECORATOR.search(path.read_bytes()))
+    except OSError:
+        return False
+
+
+def stamp(path: str | Path) -> tuple[int, int] | None:
+    """Changes whenever the file is saved."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size

@@ -1,0 +1,122 @@
+"""Puts the router together, and starts and stops it in order."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+import grpc
+import structlog
+
+from skillway import tasks
+from skillway.errors import SetupError
+from skillway.v1.directory_pb2_grpc import add_DirectoryServicer_to_server
+from skillway.v1.registry_pb2_grpc import add_RegistryServicer_to_server
+from skillway.v1.router_pb2_grpc import add_RouterServicer_to_server
+from skillway.wire import addresses, endpoints
+from skillway.wire.sessions import Acceptor
+from skillway_router.config.live import LiveConfig
+from skillway_router.discovery.dns import DnsNames
+from skillway_router.discovery.leases import Leases
+from skillway_router.discovery.source import Source
+from skillway_router.discovery.static import StaticAddresses
+from skillway_router.doors import grpc_port, http_port
+from skillway_router.doors.directory import DirectoryDoor
+from skillway_router.doors.invoke import InvokeDoor
+from skillway_router.doors.links import LinkDoor
+from skillway_router.doors.registry import RegistryDoor
+from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.fleet import Fleet
+from skillway_router.routing.dispatcher import Dispatcher
+
+_SERVICES = ["skillway.v1.Router", "skillway.v1.Directory", "skillway.v1.Registry"]
+_SETTLE_TIMEOUT = 3.0
+
+log = structlog.get_logger()
+
+
+class Router:
+    address: str
+    http_address: str
+
+    def __init__(
+        self, live: LiveConfig, sources: Sequence[Source] = (), *, allow_redefinition: bool = False
+    ) -> None:
+        self.live = live
+        self.catalog = Catalog(time.monotonic, allow_redefinition=allow_redefinition)
+        self._dispatcher = Dispatcher(self.catalog, live)
+        door = LinkDoor(self._dispatcher)
+        self._links = Acceptor(door.serve_client, max_payload=live.config.limits.max_payload)
+        self._leases = Leases()
+        sources = [StaticAddresses(live), DnsNames(live), self._leases, *sources]
+        self.fleet = Fleet(sources, self.catalog, live, door.serve_agent)
+        self._health = endpoints.Health(_SERVICES)
+        self._ready = False
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Serve calls for as long as the block runs, then drain. Call `announce` inside it."""
+        config = self.live.config
+        async with contextlib.AsyncExitStack() as stack:
+            self.address, servers = await stack.enter_async_context(
+                grpc_port.bound(config.host, config.port, config.limits.max_payload)
+            )
+            listener = stack.enter_context(
+                addresses.listen(config.host, config.http_port, flag="--http-port")
+            )
+            self.http_address = addresses.join(config.host, listener.getsockname()[1])
+            app = http_port.build_app(lambda: self._ready)
+            await stack.enter_async_context(http_port.serving(app, listener))
+            await stack.enter_async_context(tasks.background(self.fleet.run(), self.live.follow()))
+            await self._health.report(serving=False)
+            # Calls that came before the known instances were reached would fail for no reason.
+            await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
+            for server in servers:
+                self._add_services(server)
+                await server.start()
+            self._cleanup = stack
+            yield
+            await self._drain()
+
+    async def announce(self) -> None:
+        """Report ready: by health, at `/readyz`, and in the data folder for scripts to read."""
+        self._ready = True
+        await self._health.report(serving=True)
+        self._cleanup.enter_context(self._address_file())
+
+    def _add_services(self, server: grpc.aio.Server) -> None:
+        add_RouterServicer_to_server(InvokeDoor(self._dispatcher, self._links), server)
+        add_DirectoryServicer_to_server(DirectoryDoor(self._dispatcher, self.fleet), server)
+        add_RegistryServicer_to_server(RegistryDoor(self._leases, self.fleet, self.live), server)
+        self._health.add_to(server)
+
+    @contextlib.contextmanager
+    def _address_file(self) -> Iterator[None]:
+        folder = self.live.loaded.data_folder
+        file, draft = folder / "router.json", folder / f"router.{os.getpid()}.tmp"
+        facts = {"address": self.address, "http_address": self.http_address, "pid": os.getpid()}
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            draft.write_text(json.dumps(facts))
+            draft.replace(file)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot write to {folder}: {error.strerror}. Choose another folder with --data."
+            ) from error
+        try:
+            yield
+        finally:
+            file.unlink(missing_ok=True)
+
+    async def _drain(self) -> None:
+        self._ready = False
+        await self._health.report(serving=False)
+        self._links.drain()
+        if runs := self._dispatcher.runs_in_flight:
+            log.info(f"waiting for {runs} running calls; signal again to stop at once")
+        if not await tasks.until(
+            lambda: self._links.idle and not self._dispatcher.runs_in_flight,
+            self.live.config.drain_timeout,
+        ):
+            log.warning("drain_timeout has passed, so the remaining calls are cancelled")

@@ -1,0 +1,1 @@
+"""`skillway.yaml`, and the layers that can override it."""

@@ -1,0 +1,39 @@
+"""Durations as people write them: `5`, `5s`, `500ms`, `1m30s`."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from skillway.contract import LONGEST_TIMEOUT
+from skillway.hints import quoted
+
+_UNITS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_NUMBER = r"(\d{1,12}(?:\.\d{1,12})?|\.\d{1,12})"
+_PART = rf"{_NUMBER} ?(ms|s|m|h) ?"
+
+
+def parse_duration(value: object) -> float:
+    """Seconds. Raises `ValueError` unless it is above zero and at most 30 days."""
+    text = str(value).strip()
+    if type(value) in (int, float) or re.fullmatch(_NUMBER, text):
+        seconds = float(text)
+    elif re.fullmatch(f"(?:{_PART}){{1,4}}", text):
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+    else:
+        raise ValueError(f"{quoted(text)} is not a duration: write it like 5, 5s, 500ms or 2m")
+    if not 0 < seconds <= LONGEST_TIMEOUT:
+        raise ValueError(f"a duration must be above zero and at most 30 days, not {text}")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    unit = next(
+        (unit for unit in "hm" if seconds % _UNITS[unit] == 0), "s" if seconds >= 1 else "ms"
+    )
+    return f"{seconds / _UNITS[unit]:g}{unit}"
+
+
+Duration = Annotated[
+    float, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
+]

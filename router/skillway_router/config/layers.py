@@ -1,0 +1,129 @@
+"""Merges, in order: defaults, the user's file, the project's file, the environment, flags."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from skillway.errors import SetupError
+from skillway.hints import field_path
+from skillway_router.config.model import Config, UnknownKey
+from skillway_router.config.yaml_file import KeyPath, read_yaml
+
+PROJECT_FILES = ("skillway.yaml", "skillway.yml")
+_PREFIX = "SKILLWAY_"
+_LIST_SETTINGS = {("discovery", "addresses"), ("discovery", "dns")}
+
+
+@dataclass(frozen=True)
+class Origin:
+    label: str
+    folder: Path | None = None  # What a relative path in the value is relative to.
+
+
+@dataclass
+class Loaded:
+    """A configuration, and where each of its values came from."""
+
+    config: Config
+    project_file: Path | None
+    origins: dict[KeyPath, Origin]
+
+    @property
+    def folder(self) -> Path:
+        return self.project_file.parent.absolute() if self.project_file else Path.cwd()
+
+    def origin(self, *path: str | int) -> Origin:
+        return self.origins.get(path, Origin("default", self.folder))
+
+    def resolve(self, value: str | Path, *path: str | int) -> Path:
+        """A path that was given for the setting at `path`."""
+        return (self.origin(*path).folder or Path.cwd()) / Path(value).expanduser()
+
+    @property
+    def data_folder(self) -> Path:
+        return self.resolve(self.config.data, "data")
+
+
+def find_project_file(folder: Path) -> Path | None:
+    return next((folder / name for name in PROJECT_FILES if (folder / name).is_file()), None)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Where a configuration comes from. `load` reads the files afresh each time."""
+
+    project_file: Path | None
+    environ: Mapping[str, str]
+    flags: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def user_file(self) -> Path:
+        home = self.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+        return Path(home, "skillway", "config.yaml")
+
+    @property
+    def files(self) -> list[Path]:
+        return [
+            *([self.user_file] if self.user_file.is_file() else []),
+            *([self.project_file] if self.project_file else []),
+        ]
+
+    def load(self) -> Loaded:
+        values: dict[str, Any] = {}
+        origins: dict[KeyPath, Origin] = {}
+        for file in self.files:
+            data, lines = read_yaml(file)
+            _merge(values, data)
+            folder = file.parent.absolute()
+            origins |= {path: Origin(f"{file}:{line}", folder) for path, line in lines.items()}
+        for path, value, label in self._overrides():
+            for key in reversed(path):
+                value = {key: value}
+            _merge(values, value)
+            origins[path] = Origin(label)
+        try:
+            config = Config.model_validate(values)
+        except ValidationError as error:
+            raise SetupError(
+                "\n".join(_explain(each, origins) for each in error.errors())
+            ) from None
+        return Loaded(config, self.project_file, origins)
+
+    def _overrides(self) -> Iterator[tuple[tuple[str, ...], Any, str]]:
+        for variable, text in sorted(self.environ.items()):
+            path = tuple(variable.removeprefix(_PREFIX).lower().split("__"))
+            if variable.startswith(_PREFIX) and path[0] in Config.model_fields and text:
+                listed = [item.strip() for item in text.split(",")]
+                yield path, listed if path in _LIST_SETTINGS else text, variable
+        for name, value in self.flags.items():
+            if value is not None:
+                yield (name,), value, "--" + name.replace("_", "-")
+
+
+def _merge(base: dict[str, Any], layer: dict[str, Any]) -> None:
+    for key, value in layer.items():
+        # Weights mean something only together, so a later layer replaces them whole.
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "weights":
+            base[key] = dict(base[key])  # A YAML alias may share it with another key.
+            _merge(base[key], value)
+        elif value is not None or key not in base:
+            base[key] = value
+
+
+def _explain(error: ErrorDetails, origins: dict[KeyPath, Origin]) -> str:
+    path = tuple(step for step in error["loc"] if step != "[key]")
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        path = (*path, cause.key)
+    if error["type"] in ("model_type", "dict_type"):
+        cause = (
+            "expected keys and values here; check the indentation and the space after each colon"
+        )
+    known = (origins.get(path[:length]) for length in range(len(path), 0, -1))
+    deeper = (origin for key, origin in origins.items() if key[: len(path)] == path)
+    origin = next(filter(None, known), None) or next(deeper, Origin("configuration"))
+    return f"{origin.label}: {field_path(path)}: {cause or error['msg']}"

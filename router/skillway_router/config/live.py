@@ -1,0 +1,65 @@
+"""The configuration in force, which follows its files."""
+
+import asyncio
+import contextlib
+
+import structlog
+
+from skillway.errors import SetupError
+from skillway_router.config.layers import Layers
+from skillway_router.config.model import Config
+
+POLL_INTERVAL = 0.2
+_FIXED_AT_START = ("host", "port", "http_port", "data", "log_level")
+
+log = structlog.get_logger()
+
+
+class LiveConfig:
+    """`config` is replaced whole, so a call that reads it once sees one configuration."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._applied = self._contents()
+        self.loaded = layers.load()
+        self.config = self.loaded.config
+
+    async def follow(self) -> None:
+        # Polling the bytes sees every way of saving: in place, by rename, or by swapping a link.
+        previous = self._applied
+        while True:
+            await asyncio.sleep(POLL_INTERVAL)
+            current = await asyncio.to_thread(self._contents)
+            # Only once it has settled, since half a file can be valid YAML.
+            if current == previous != self._applied:
+                self._applied = current
+                await self._reload()
+            previous = current
+
+    def _contents(self) -> list[bytes]:
+        contents = []
+        for file in self._layers.files:
+            with contextlib.suppress(OSError):
+                contents.append(file.read_bytes())
+        return contents
+
+    async def _reload(self) -> None:
+        try:
+            loaded = await asyncio.to_thread(self._layers.load)
+        except SetupError as error:
+            log.error(f"keeping the last good configuration: {error}")
+            return
+        loaded.config = self._keep_fixed_settings(loaded.config)
+        self.loaded, self.config = loaded, loaded.config
+        log.info("configuration reloaded")
+
+    def _keep_fixed_settings(self, new: Config) -> Config:
+        old = self.config
+        kept = {key: getattr(old, key) for key in _FIXED_AT_START}
+        ignored = [key for key in kept if getattr(new, key) != kept[key]]
+        if new.limits.max_payload != old.limits.max_payload:  # Every open link has been told it.
+            ignored.append("limits.max_payload")
+            kept["limits"] = new.limits.model_copy(update={"max_payload": old.limits.max_payload})
+        if ignored:
+            log.warning(f"restart the router to change {', '.join(ignored)}")
+        return new.model_copy(update=kept)

@@ -1,0 +1,151 @@
+"""Every setting, with its default. `docs/configuration.md` explains each."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from skillway.contract import check_name, full_version
+from skillway.hints import suggest
+from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
+from skillway.wire import addresses
+from skillway.wire.link import DEFAULT_MAX_PAYLOAD
+from skillway_router.config.durations import Duration
+
+T = TypeVar("T")
+
+
+def _check_address(address: str) -> str:
+    addresses.split(address)
+    return address
+
+
+def _check_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("list the names of variables, such as [API_KEY], without their values")
+    return name
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Address = Annotated[str, AfterValidator(_check_address)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
+Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_a_switch)]
+OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"there is no such key. {suggest(key, known)}")
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return {} if values is None else values
+        for key in values:
+            if key not in cls.model_fields:
+                raise UnknownKey(key, list(cls.model_fields))
+        # A key with nothing after it, such as `routes:` above commented lines, is a key unset.
+        return {key: value for key, value in values.items() if value is not None}
+
+
+class Limits(Section):
+    max_payload: Annotated[ByteSize, Field(ge=1024, le=512 * 2**20)] = ByteSize(DEFAULT_MAX_PAYLOAD)
+    max_json_nesting: Annotated[Positive, Field(le=PARSER_MAX_NESTING)] = DEFAULT_MAX_NESTING
+    max_depth: Positive = 8
+    max_calls_per_run: Positive = 1000
+    max_retries_per_run: Count = 20
+    max_runs_in_flight: Positive = 10_000
+    skill_timeout: Duration = 30.0
+    agent_timeout: Duration = 600.0
+
+
+class BreakerPolicy(Section):
+    failures: Positive = 3
+    cooldown: Duration = 1.0
+    max_cooldown: Duration = 30.0
+
+
+class Route(Section):
+    weights: dict[str, float] = {}
+    fallback: OneOrMore[Name] = []
+    timeout: Duration | None = None
+    retries: Count = 2
+    max_queue: Count = 1024
+    breaker: BreakerPolicy = BreakerPolicy()
+
+    @field_validator("weights")
+    @classmethod
+    def _usable_weights(cls, weights: dict[str, float]) -> dict[str, float]:
+        return check_weights(weights) if weights else {}
+
+
+def check_weights(weights: dict[str, float]) -> dict[str, float]:
+    spelt_out = {full_version(version): weight for version, weight in weights.items()}
+    if len(spelt_out) < len(weights):
+        raise ValueError("a version is listed twice ('1.3' and '1.3.0' are the same)")
+    if not all(0 <= weight < math.inf for weight in weights.values()):
+        raise ValueError("a weight must be a number, zero or more")
+    if not any(weights.values()):
+        raise ValueError("the weights are all zero: give one version some traffic")
+    return spelt_out
+
+
+class Discovery(Section):
+    addresses: OneOrMore[Address] = []
+    dns: OneOrMore[Address] = []
+    dns_interval: Duration = 2.0
+    lease: Duration = 10.0
+    health_interval: Duration = 1.0
+    health_timeout: Duration = 2.0
+    forget_after: Duration = 300.0
+
+
+class ServiceEntry(Section):
+    run: Annotated[OneOrMore[str], Field(min_length=1)]
+    replicas: Annotated[Positive, Field(le=64)] = 1
+    env: OneOrMore[Annotated[str, AfterValidator(_check_variable)]] = []
+    settings: dict[str, Any] = {}
+
+
+_DEFAULT_ROUTE = Route()
+
+
+class Config(Section):
+    host: str = addresses.LOOPBACK
+    port: Port = addresses.DEFAULT_PORT
+    http_port: Port = addresses.DEFAULT_PORT + 1
+    data: Path = Path(".skillway")
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+    ] = "info"
+    drain_timeout: Duration = 30.0
+    limits: Limits = Limits()
+    discovery: Discovery = Discovery()
+    services: dict[Name, ServiceEntry] = {}
+    routes: dict[Name, Route] = {}
+
+    def route(self, name: str) -> Route:
+        return self.routes.get(name, _DEFAULT_ROUTE)

@@ -1,0 +1,67 @@
+"""Reads a YAML file, and remembers the line of every key."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from skillway.errors import SetupError
+
+KeyPath = tuple[str | int, ...]
+
+MAX_FILE_BYTES = 2**20
+MAX_VALUES = 100_000  # Aliases can make a short file expand without end.
+_TAG = "tag:yaml.org,2002:"
+
+
+def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
+    yaml = YAML(typ="safe", pure=True)
+    lines: dict[KeyPath, int] = {}
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise SetupError(f"{path}: a configuration file is limited to 1 MiB.")
+        if (root := yaml.compose(path.read_bytes())) is None:
+            return {}, lines
+        _index(root, (), lines)
+        data = yaml.constructor.construct_document(root)
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read: {error.strerror}.") from error
+    except MarkedYAMLError as error:
+        raise SetupError(f"{path}:{error.problem_mark.line + 1}: {_explain(error)}.") from error
+    except YAMLError as error:
+        raise SetupError(f"{path} is not text. Save it as UTF-8.") from error
+    except (RecursionError, OverflowError):
+        raise SetupError(f"{path} nests too deeply, or its aliases expand too far.") from None
+    except (ValueError, TypeError) as error:
+        raise SetupError(f"{path}: {error}.") from error
+    if not isinstance(data, dict | None):
+        raise SetupError(f"{path}:1: expected keys such as `services:` and `routes:`.")
+    return data or {}, lines
+
+
+def _explain(error: MarkedYAMLError) -> str:
+    problem = str(error.problem)
+    if r"'\t'" in problem:
+        return "YAML does not allow a tab here. Indent with spaces"
+    return problem.partition(" with value")[0]  # A duplicate key's values may be secrets.
+
+
+def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:
+    if len(lines) > MAX_VALUES:
+        raise OverflowError
+    if isinstance(node, MappingNode):
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise MarkedYAMLError(problem="a key must be text", problem_mark=key.start_mark)
+            if key.tag != _TAG + "merge":
+                key.tag = _TAG + "str"  # Or version 1.10 would be read as the number 1.1.
+            lines[*path, key.value] = key.start_mark.line + 1
+            _index(value, (*path, key.value), lines)
+    elif isinstance(node, SequenceNode):
+        for position, item in enumerate(node.value):
+            lines[*path, position] = item.start_mark.line + 1
+            _index(item, (*path, position), lines)
+    elif node.tag == _TAG + "timestamp":
+        node.tag = _TAG + "str"  # Settings travel as JSON, which has no dates.

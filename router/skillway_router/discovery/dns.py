@@ -1,0 +1,49 @@
+"""An instance at each address of a DNS name, such as a headless Service's."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import structlog
+
+from skillway.wire import addresses
+from skillway_router.config.live import LiveConfig
+
+Resolver = Callable[[str], Awaitable[list[str]]]
+
+log = structlog.get_logger()
+
+
+async def system_resolver(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    # A host with both kinds of address is one instance, and must not get two shares.
+    ipv4 = [entry for entry in found if entry[0] == socket.AF_INET]
+    return [str(entry[4][0]) for entry in ipv4 or found]
+
+
+class DnsNames:
+    def __init__(self, live: LiveConfig, resolve: Resolver = system_resolver) -> None:
+        self._live = live
+        self._resolve = resolve
+        self._failing: set[str] = set()
+
+    async def watch(self) -> AsyncIterator[frozenset[str]]:
+        known: dict[str, list[str]] = {}
+        while True:
+            names = self._live.config.discovery.dns
+            answers = await asyncio.gather(*(self._look_up(n, known.get(n, [])) for n in names))
+            known = dict(zip(names, answers, strict=True))
+            yield frozenset(address for answer in answers for address in answer)
+            await asyncio.sleep(self._live.config.discovery.dns_interval)
+
+    async def _look_up(self, name: str, last_answer: list[str]) -> list[str]:
+        host, port = addresses.split(name)
+        try:
+            hosts = await self._resolve(host)
+        except (OSError, UnicodeError) as error:
+            if name not in self._failing:
+                self._failing.add(name)
+                log.warning(f"{host} does not resolve, so its last addresses stay: {error}")
+            return last_answer
+        self._failing.discard(name)
+        return [addresses.join(each, port) for each in hosts]

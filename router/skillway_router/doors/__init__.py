@@ -1,0 +1,1 @@
+"""The router's ports. A door only translates; it holds no policy."""

@@ -1,0 +1,116 @@
+"""`skillway.v1.Directory`, which shows what is running and why it does or does not get calls."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import grpc
+
+from skillway.v1 import directory_pb2 as pb
+from skillway.v1.directory_pb2_grpc import DirectoryServicer
+from skillway.v1.service_pb2 import DescribeRequest
+from skillway.wire import failures
+from skillway_router.fleet.fleet import Fleet
+from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.version import Version
+from skillway_router.routing import choice
+from skillway_router.routing.dispatcher import Dispatcher
+from skillway_router.routing.mesh import Mesh
+
+RpcContext = grpc.aio.ServicerContext[Any, Any]
+
+
+class DirectoryDoor(DirectoryServicer):
+    def __init__(self, dispatcher: Dispatcher, fleet: Fleet) -> None:
+        self._dispatcher = dispatcher
+        self._fleet = fleet
+
+    async def ListServices(
+        self, request: pb.ListServicesRequest, context: RpcContext
+    ) -> pb.ListServicesResponse:
+        mesh = self._dispatcher.mesh
+        return pb.ListServicesResponse(
+            services=[_service_status(name, mesh) for name in sorted(mesh.catalog.services)],
+            unused=[
+                pb.UnusedAddress(address=address, reason=contact.excuse)
+                for address, contact in sorted(self._fleet.contacts.items())
+                if contact.excuse
+            ],
+            runs_in_flight=self._dispatcher.runs_in_flight,
+        )
+
+    async def DescribeService(
+        self, request: pb.DescribeServiceRequest, context: RpcContext
+    ) -> pb.ServiceStatus:
+        mesh = self._dispatcher.mesh
+        if not (versions := mesh.catalog.services.get(request.name)):
+            failures.set_status(context, choice.unknown_service(request.name, mesh.catalog))
+            return pb.ServiceStatus()
+        status = _service_status(request.name, mesh)
+        instances = (each for version in versions.values() for each in version.instances)
+        entries = (each for version in status.versions for each in version.instances)
+        await asyncio.gather(*map(_add_report, instances, entries))
+        return status
+
+
+async def _add_report(instance: Instance, entry: pb.InstanceStatus) -> None:
+    with contextlib.suppress(grpc.aio.AioRpcError, grpc.aio.UsageError):
+        entry.report.CopyFrom((await instance.stub.Describe(DescribeRequest(), timeout=1)).report)
+
+
+def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
+    catalog, route = mesh.catalog, mesh.config.route(name)
+    weights = route.weights or {catalog.stable(name).number: 1}
+    shares: Counter[Version] = Counter()
+    for number, weight in weights.items():
+        version = choice.version_or_stable(name, number, catalog)
+        if version.instances and not version.cycle:
+            shares[version] += weight / sum(weights.values())  # type: ignore[assignment]
+    return pb.ServiceStatus(
+        name=name,
+        fallback=route.fallback,
+        versions=[
+            pb.VersionStatus(
+                contract=version.contract.to_proto(),
+                stable=version is catalog.stable(name),
+                share=shares[version],
+                notes=list(_notes(version, shares[version], mesh)),
+                instances=map(_instance_status, version.instances),
+            )
+            for version in catalog.services[name].values()
+        ],
+    )
+
+
+def _notes(version: Version, share: float, mesh: Mesh) -> Iterator[str]:
+    catalog, route = mesh.catalog, mesh.config.route(version.name)
+    stable = catalog.stable(version.name)
+    if version.cycle:
+        yield f"refused, as its uses form a cycle: {version.cycle}"
+    elif not version.instances:
+        yield "no instance is ready"
+    elif version is not stable and version is catalog.acting_stable(version.name):
+        yield f"standing in for {stable.number}, which has no instance"
+    elif not share and not stable.instances and (breaks := catalog.breaks(stable, version)):
+        yield f"cannot stand in for {stable.number}: {breaks[0]}"
+    elif not share and route.weights:
+        yield "pinned calls only: the route gives it no weight"
+    elif not share:
+        yield f"pinned calls only: {stable.number} is stable, and the route has no weights"
+    for name in version.contract.uses:
+        if name not in catalog.services:
+            yield f"uses '{name}', which is not running"
+    if version is stable:
+        for number in sorted(route.weights.keys() - catalog.services[version.name].keys()):
+            yield f"also takes the weight of {number}, which is not running"
+
+
+def _instance_status(instance: Instance) -> pb.InstanceStatus:
+    state = pb.INSTANCE_STATE_RESTING if instance.breaker.resting else pb.INSTANCE_STATE_READY
+    return pb.InstanceStatus(
+        address=instance.address,
+        state=state if instance.responsive else pb.INSTANCE_STATE_UNRESPONSIVE,
+        in_flight=instance.gate.load,
+    )

@@ -1,0 +1,75 @@
+"""`skillway.v1.Router`, the door for gRPC clients."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+
+from skillway.errors import MeshError, Unavailable
+from skillway.v1 import router_pb2 as pb
+from skillway.v1.link_pb2 import LinkMessage
+from skillway.v1.router_pb2_grpc import RouterServicer
+from skillway.wire import failures
+from skillway.wire.sessions import Acceptor
+from skillway.wire.streaming import Emit, events_then_response
+from skillway_router.routing.call import Request
+from skillway_router.routing.dispatcher import Dispatcher
+
+RpcContext = grpc.aio.ServicerContext[Any, Any]
+
+
+class InvokeDoor(RouterServicer):
+    def __init__(self, dispatcher: Dispatcher, links: Acceptor) -> None:
+        self._dispatcher = dispatcher
+        self._links = links
+
+    async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
+        try:
+            return await self._serve(request, context, None)
+        except MeshError as error:
+            failures.set_status(context, error)
+            return pb.InvokeResponse()
+
+    async def InvokeStream(
+        self, request: pb.InvokeRequest, context: RpcContext
+    ) -> AsyncIterator[pb.InvokeStreamResponse]:
+        async for message in events_then_response(
+            context, pb.InvokeStreamResponse, lambda emit: self._serve(request, context, emit)
+        ):
+            yield message
+
+    async def Link(
+        self, request_iterator: AsyncIterator[LinkMessage], context: RpcContext
+    ) -> AsyncIterator[LinkMessage]:
+        async for message in self._links.serve(request_iterator, context):
+            yield message
+
+    async def _serve(
+        self, request: pb.InvokeRequest, context: RpcContext, emit: Emit | None
+    ) -> pb.InvokeResponse:
+        if self._links.draining:
+            raise Unavailable("This router is shutting down. Try again.")
+        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
+        answer = await self._dispatcher.serve_root(
+            Request(
+                request.target,
+                request.input_json.encode() or b"{}",
+                request.version,
+                request.sticky_key,
+                context.time_remaining(),
+                emit,
+                request.idempotency_key,
+                metadata.get("traceparent", ""),
+                metadata.get("tracestate", ""),
+            )
+        )
+        response = pb.InvokeResponse(
+            output_json=answer.output.decode(),
+            served_by=answer.version.name,
+            version=answer.version.number,
+            run_id=answer.run_id,
+            instance=answer.instance,
+            attempts=answer.attempts,
+        )
+        response.elapsed.FromNanoseconds(int(answer.elapsed * 1e9))
+        return response

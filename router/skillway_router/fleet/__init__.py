@@ -1,0 +1,1 @@
+"""What is running: the instances that the router has reached, by service and version."""

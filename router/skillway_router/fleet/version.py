@@ -1,0 +1,46 @@
+"""One release of a service, and its instances."""
+
+import math
+from collections import deque
+
+from skillway.contract import Contract, parse_version
+from skillway.schema import Schema
+from skillway_router.fleet.compatibility import Break, input_breaks, output_breaks
+from skillway_router.fleet.instance import Instance
+
+_LATENCY_WINDOW = 256
+_FEWEST_SAMPLES = 20
+
+
+class Version:
+    """Raises `ValueError` if a schema of the contract is invalid."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.name = contract.name
+        self.number = contract.version
+        self.rank = parse_version(contract.version)
+        self.input = Schema(contract.input_schema)
+        self.output = Schema(contract.output_schema)
+        self.instances: list[Instance] = []
+        self.empty_since = math.inf
+        self.cycle: str | None = None
+        self.latencies: deque[float] = deque(maxlen=_LATENCY_WINDOW)
+        self._compared: list[tuple[Contract, list[Break]]] = []
+
+    def recent_p99(self) -> float:
+        """Of its successful calls. Infinite until there are enough to say."""
+        if len(self.latencies) < _FEWEST_SAMPLES:
+            return math.inf
+        return sorted(self.latencies)[int(0.99 * len(self.latencies))]
+
+    def schema_breaks(self, old: "Version") -> list[Break]:
+        """How this version's schemas would break the callers of `old`."""
+        for contract, breaks in self._compared:
+            if contract is old.contract:
+                return breaks
+        breaks = input_breaks(old.contract, self.contract) + output_breaks(
+            old.contract, self.contract
+        )
+        self._compared = [(old.contract, breaks), *self._compared[:7]]
+        return breaks

@@ -1,0 +1,93 @@
+"""Whether a call may be made at all: its size, its place in the run, and its input."""
+
+import math
+import random
+import re
+
+from skillway.calls import MAX_LABEL_LENGTH, check_label
+from skillway.errors import (
+    DependencyCycle,
+    InvalidInput,
+    LimitExceeded,
+)
+from skillway.schema import Mismatch, TooDeep
+from skillway.wire.link import check_payload_size
+from skillway_router.config.model import Limits
+from skillway_router.fleet.version import Version
+from skillway_router.routing.attempt import Attempt
+from skillway_router.routing.call import Call, Request, Run, nested_key
+
+_TRACEPARENT = re.compile(
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
+)
+_TRACESTATE = re.compile(rf"[ -~]{{0,{MAX_LABEL_LENGTH}}}")
+
+
+def start_run(request: Request, limits: Limits, rng: random.Random) -> Run:
+    run_id = f"{rng.getrandbits(128):032x}"
+    # As W3C asks, a malformed trace is replaced and never fails the call.
+    if request.traceparent and _TRACEPARENT.fullmatch(request.traceparent):
+        state = request.tracestate if _TRACESTATE.fullmatch(request.tracestate) else ""
+        return Run(run_id, request.traceparent, state, limits.max_retries_per_run)
+    return Run(run_id, f"00-{run_id}-{run_id[:16]}-01", "", limits.max_retries_per_run)
+
+
+def admit_root(request: Request, run: Run, limits: Limits, now: float) -> Call:
+    deadline = _check_request(request, limits, now)
+    key = request.idempotency_key or run.id
+    return Call(request, run, None, (), key, request.sticky_key, deadline)
+
+
+def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) -> Call:
+    above, agent, target = parent.call, parent.version.contract, request.target
+    run, ancestors = above.run, (*above.ancestors, agent.name)
+    deadline = min(_check_request(request, limits, now), parent.deadline)
+    agent.check_uses(target)
+    if target in ancestors:
+        raise cycle_error(" -> ".join([*ancestors[ancestors.index(target) :], target]), target)
+    if len(ancestors) >= limits.max_depth:
+        raise LimitExceeded(
+            f"{' -> '.join([*ancestors, target])} is deeper than "
+            f"limits.max_depth ({limits.max_depth}). Flatten it, or raise that limit."
+        )
+    if run.calls >= limits.max_calls_per_run:
+        raise LimitExceeded(
+            f"The run has made limits.max_calls_per_run ({limits.max_calls_per_run:,}) calls. "
+            "Send more in each call, or raise that limit."
+        )
+    run.calls += 1
+    key = request.idempotency_key or nested_key(above.key, request, parent.occurrences)
+    sticky_key = request.sticky_key or above.sticky_key
+    return Call(request, run, parent, ancestors, key, sticky_key, deadline)
+
+
+def check_input(call: Call, version: Version, limits: Limits) -> None:
+    if version.cycle:
+        raise cycle_error(version.cycle, version.name)
+    try:
+        version.input.check(call.request.payload, limits.max_json_nesting)
+    except Mismatch as mismatch:
+        kind = LimitExceeded if isinstance(mismatch, TooDeep) else InvalidInput
+        text = f"The input for {version.contract.label} is wrong: {mismatch}"
+        raise kind(text if text.endswith("?") else text + ".", service=version.name) from None
+
+
+def cycle_error(cycle: str, service: str) -> DependencyCycle:
+    return DependencyCycle(
+        f"Agents may not use each other in a circle: {cycle}. Remove one of those uses.",
+        service=service,
+    )
+
+
+def _check_request(request: Request, limits: Limits, now: float) -> float:
+    """Returns the caller's deadline."""
+    check_payload_size(request.payload, limits.max_payload, "input")
+    check_label("name", request.target)
+    check_label("version", request.version)
+    check_label("sticky_key", request.sticky_key)
+    check_label("idempotency_key", request.idempotency_key)
+    if request.timeout is None:
+        return math.inf
+    if math.isnan(request.timeout):
+        raise InvalidInput("The timeout must be a number of seconds.")
+    return now + request.timeout

@@ -1,0 +1,199 @@
+"""One try of a call on one instance, and the verdict on whose failure it was."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from skillway.calls import check_label
+from skillway.context import trace_id_of
+from skillway.errors import (
+    Blame,
+    DeadlineExceeded,
+    InvalidOutput,
+    LimitExceeded,
+    MeshError,
+    OutcomeUnknown,
+    Overloaded,
+    Unavailable,
+)
+from skillway.schema import Mismatch, parse
+from skillway.wire.link import check_payload_size
+from skillway_router.routing.call import Call
+
+if TYPE_CHECKING:
+    from skillway_router.routing.itinerary import Itinerary, Stop
+
+# Clocks and timers differ a little between the caller, the router and the service.
+_DEADLINE_SLACK = 0.02
+_SHORTEST_HANG = 0.1  # Below this, a busy machine explains a timeout as well as the service does.
+
+log = structlog.get_logger()
+
+
+class Attempt:
+    def __init__(self, itinerary: "Itinerary", stop: "Stop") -> None:
+        self.version, self.instance = stop
+        self.call = call = itinerary.call
+        self._itinerary = itinerary
+        self._mesh = mesh = itinerary.mesh
+        self._route = mesh.config.route(self.version.name)
+        self._route_timeout = mesh.timeout(self.version.name, self.version)
+        self._began = now = mesh.clock()
+        self.deadline = min(call.deadline, now + self._route_timeout)
+        self.ended = False
+        self.children: dict[Call, asyncio.Task[Any]] = {}
+        self.occurrences: dict[str, int] = {}
+        self.overdue_child: str | None = None  # One that ran out this attempt's own deadline.
+        self._ticket = self.instance.breaker.admit(now)
+        self._timer = asyncio.timeout(self.deadline - now)
+        self._sent_at: float | None = None
+        self._stalled = False
+        self._waiting_on_reader = False
+
+    async def run(self) -> bytes:
+        """Return the checked output, or raise a `MeshError` that says who is to blame."""
+        self.call.attempt = self
+        self.instance.passengers.add(self)
+        try:
+            async with self._timer:
+                output = await self._send()
+            self._check_output(output)
+        except (TimeoutError, MeshError) as raised:
+            error = self._interpret(raised)
+            self._report(error)
+            raise error from None
+        except asyncio.CancelledError:
+            if self._at_deadline():  # The caller's timer beat ours.
+                self._report(self._timed_out())
+            raise
+        finally:
+            self.ended = True
+            self.call.attempt = None
+            self.instance.passengers.discard(self)
+            for task in self.children.values():
+                task.cancel()
+        self._report(None)
+        return output
+
+    def instance_stalled(self) -> None:
+        stop, started = (self.version, self.instance), self._sent_at is not None
+        if not self._timer.expired() and self._itinerary.could_leave(stop, started=started):
+            self._stalled = True
+            self._timer.reschedule(0)
+
+    async def _send(self) -> bytes:
+        call, gate = self.call, self.instance.gate
+        if not await gate.enter(self._route.max_queue):
+            raise Overloaded(
+                f"{self.version.contract.label} is at its max_concurrency ({gate.limit}) with its "
+                f"max_queue ({self._route.max_queue}) waiting. Try again, or add instances."
+            )
+        try:
+            if (now := self._mesh.clock()) >= self.deadline:
+                raise TimeoutError
+            self._sent_at, run = now, call.run
+            context = {
+                "run_id": run.id,
+                "traceparent": run.traceparent,
+                "tracestate": run.tracestate,
+                "caller": call.ancestors[-1] if call.ancestors else "",
+                "idempotency_key": call.key,
+            }
+            relay = self._relay if call.request.emit else None
+            return await self.instance.transport.call(
+                call.request.payload, context, self.deadline - now, relay, self
+            )
+        finally:
+            gate.leave()
+
+    async def _relay(self, kind: str, data: bytes) -> None:
+        limits = self._mesh.config.limits
+        check_payload_size(data, limits.max_payload, "event")
+        check_label("event kind", kind)
+        try:
+            parse(data, limits.max_json_nesting)
+        except Mismatch as mismatch:
+            raise InvalidOutput(
+                f"An event of {self.version.contract.label} is wrong: {mismatch}."
+            ) from None
+        assert self.call.request.emit
+        self.call.streamed = self._waiting_on_reader = True
+        await self.call.request.emit(kind, data)
+        self._waiting_on_reader = False
+
+    def _check_output(self, output: bytes) -> None:
+        limits = self._mesh.config.limits
+        check_payload_size(output, limits.max_payload, "output")
+        try:
+            self.version.output.check(output, limits.max_json_nesting)
+        except Mismatch as mismatch:
+            label = self.version.contract.label
+            raise InvalidOutput(f"The output of {label} breaks its contract: {mismatch}.") from None
+
+    def _interpret(self, raised: TimeoutError | MeshError) -> MeshError:
+        label = f"{self.version.contract.label} at {self.instance.address}"
+        if isinstance(raised, TimeoutError) and self._stalled:
+            kind = Unavailable if self._sent_at is None else OutcomeUnknown
+            error: MeshError = kind(f"{label} stopped responding.")
+        elif isinstance(raised, TimeoutError) or (
+            isinstance(raised, DeadlineExceeded) and not raised.run_id and self._at_deadline()
+        ):
+            error = self._timed_out()
+        else:
+            error = raised
+            if isinstance(error, OutcomeUnknown | Unavailable) and not error.service:
+                error.message = f"{label}: {error.message}"
+            elif isinstance(error, LimitExceeded):
+                error.started = True
+        error.service = error.service or self.version.name
+        return error
+
+    def _at_deadline(self) -> bool:
+        # gRPC rounds a timeout up by as much as 1%.
+        slack = _DEADLINE_SLACK + 0.01 * (self.deadline - self._began)
+        return self._mesh.clock() >= self.deadline - slack
+
+    def _timed_out(self) -> DeadlineExceeded:
+        label, allowed = self.version.contract.label, max(0, self.deadline - self._began)
+        child = self._awaited_child()
+        error = DeadlineExceeded(
+            f"{label} ran out of time after {allowed:.3g} s"
+            + (f", waiting for '{child}'" if child else "")
+            + (", before it could start" if self._sent_at is None else "")
+            + ". Allow it longer: the least of the caller's and the route's timeout applies.",
+            service=child or self.version.name,
+            started=self._sent_at is not None,
+        )
+        if child:
+            error.blame = Blame.DEPENDENCY
+        elif self._sent_at is not None and not self._waiting_on_reader:
+            had = self.deadline - self._sent_at
+            enough = min(
+                0.95 * self._route_timeout, max(2 * self.version.recent_p99(), _SHORTEST_HANG)
+            )
+            error.blame = Blame.BACKEND if had >= enough else Blame.CALLER
+        return error
+
+    def _awaited_child(self) -> str | None:
+        """The deepest call that this one is waiting for."""
+        for child in self.children:
+            return (child.attempt and child.attempt._awaited_child()) or child.request.target
+        return self.overdue_child
+
+    def _report(self, error: MeshError | None) -> None:
+        breaker, now = self.instance.breaker, self._mesh.clock()
+        was_resting = breaker.resting
+        if error is None:
+            breaker.succeeded(self._ticket)
+            self.version.latencies.append(now - (self._sent_at or now))
+        elif error.blame is Blame.BACKEND:
+            breaker.failed(self._ticket, self._route.breaker, now)
+        if breaker.resting != was_resting:
+            change = f"is resting after: {error}" if error else "has recovered"
+            log.warning(
+                f"{self.version.contract.label} {change}",
+                address=self.instance.address,
+                run_id=self.call.run.id,
+                trace_id=trace_id_of(self.call.run.traceparent),
+            )

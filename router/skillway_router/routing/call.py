@@ -1,0 +1,83 @@
+"""A call and the run that it belongs to, as the router holds them."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from skillway.wire.streaming import Emit
+from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.version import Version
+
+if TYPE_CHECKING:
+    from skillway_router.routing.attempt import Attempt
+
+
+@dataclass(slots=True)
+class Request:
+    """What a door hands over. Empty text means unset."""
+
+    target: str
+    payload: bytes
+    version: str = ""
+    sticky_key: str = ""
+    timeout: float | None = None
+    emit: Emit | None = None
+    idempotency_key: str = ""
+    traceparent: str = ""
+    tracestate: str = ""
+
+
+@dataclass(slots=True)
+class Answer:
+    """What a door gets back."""
+
+    output: bytes
+    version: Version
+    instance: str
+    run_id: str
+    elapsed: float
+    attempts: int
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One call from outside and every call beneath it. It lives in one router, so it is exact."""
+
+    id: str
+    traceparent: str
+    tracestate: str
+    retries_left: int
+    calls: int = 1
+    versions: dict[str, Version] = field(default_factory=dict)
+    _lost: tuple[Instance, ...] = ()
+
+    def can_retry(self, lost: Instance | None) -> bool:
+        return self.retries_left > 0 or lost in self._lost
+
+    def spend_retry(self, lost: Instance | None) -> None:
+        """A lost instance is one failure, however many of the run's calls were on it."""
+        if lost not in self._lost:
+            self.retries_left -= 1
+            self._lost += (lost,) if lost else ()
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    request: Request
+    run: Run
+    parent: "Attempt | None"
+    ancestors: tuple[str, ...]
+    key: str
+    sticky_key: str
+    deadline: float
+    attempt: "Attempt | None" = None
+    streamed: bool = False
+
+
+def nested_key(parent_key: str, request: Request, occurrences: dict[str, int]) -> str:
+    """A key that does not depend on timing, so a retried agent's calls get the same ones again."""
+    digest = hashlib.sha256(f"{parent_key}\0{request.target}\0".encode())
+    digest.update(request.payload)
+    stem = digest.hexdigest()[:32]
+    occurrences[stem] = occurrences.get(stem, 0) + 1
+    return f"{stem}-{occurrences[stem]}"

@@ -1,0 +1,130 @@
+"""Takes a call from any door to an answer: admit it, choose a version, and try instances."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+
+from skillway.errors import (
+    Cancelled,
+    DeadlineExceeded,
+    InvalidOutput,
+    MeshError,
+    Overloaded,
+)
+from skillway.schema import Mismatch
+from skillway_router.config.live import LiveConfig
+from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.version import Version
+from skillway_router.routing import admission, choice
+from skillway_router.routing.attempt import Attempt
+from skillway_router.routing.call import Answer, Call, Request
+from skillway_router.routing.itinerary import Itinerary
+from skillway_router.routing.mesh import Mesh
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        catalog: Catalog,
+        live: LiveConfig,
+        clock: Callable[[], float] = time.monotonic,
+        rng: random.Random | None = None,
+    ) -> None:
+        self.runs_in_flight = 0
+        self._live = live
+        self._mesh = Mesh(live.config, catalog, clock, rng or random.Random())
+
+    @property
+    def mesh(self) -> Mesh:
+        if (mesh := self._mesh).config is not self._live.config:
+            mesh = self._mesh = Mesh(self._live.config, mesh.catalog, mesh.clock, mesh.rng)
+        return mesh
+
+    async def serve_root(self, request: Request) -> Answer:
+        """Serve a call from outside. Cancelling it cancels every call beneath it."""
+        mesh = self.mesh
+        limits = mesh.config.limits
+        if self.runs_in_flight >= limits.max_runs_in_flight:
+            raise Overloaded(
+                f"The router is at limits.max_runs_in_flight ({limits.max_runs_in_flight:,}). "
+                "Try again, or add routers."
+            )
+        run = admission.start_run(request, limits, mesh.rng)
+        self.runs_in_flight += 1
+        try:
+            return await _route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
+        except MeshError as error:
+            error.run_id = run.id
+            raise
+        finally:
+            self.runs_in_flight -= 1
+
+    async def serve_nested(self, request: Request, parent: Attempt | None) -> Answer:
+        """Serve an agent's call, which lasts no longer than `parent` does."""
+        if parent is None or parent.ended:
+            raise Cancelled("A nested call needs a parent that is still running.", started=False)
+        mesh, task, call = self.mesh, asyncio.current_task(), None
+        assert task
+        try:
+            call = admission.admit_nested(request, parent, mesh.config.limits, mesh.clock())
+            parent.children[call] = task
+            return await _route(call, mesh)
+        except MeshError as error:
+            error.run_id = parent.call.run.id
+            error.service = error.service or request.target
+            if isinstance(error, DeadlineExceeded) and call and call.deadline == parent.deadline:
+                parent.overdue_child = error.service
+            raise
+        finally:
+            if call:
+                del parent.children[call]
+
+
+async def _route(call: Call, mesh: Mesh) -> Answer:
+    began = mesh.clock()
+    chosen = _choose(call, mesh)
+    if chosen:
+        admission.check_input(call, chosen, mesh.config.limits)
+    call.deadline = min(call.deadline, began + mesh.timeout(call.request.target, chosen))
+    itinerary = Itinerary(call, chosen, mesh)
+    while True:
+        version, instance = stop = itinerary.next_stop()
+        try:
+            output = await Attempt(itinerary, stop).run()
+            if chosen and version.name != chosen.name:
+                _check_fallback_output(output, version, chosen, mesh)
+        except MeshError as error:
+            # A hang has used the whole deadline, unless it was a fallback's shorter one.
+            if isinstance(error, DeadlineExceeded) and call.deadline - mesh.clock() < 0.05:
+                raise
+            itinerary.record_failure(stop, error)
+        else:
+            elapsed = mesh.clock() - began
+            return Answer(
+                output, version, instance.address, call.run.id, elapsed, len(itinerary.tried)
+            )
+
+
+def _choose(call: Call, mesh: Mesh) -> Version | None:
+    name, pin, catalog = call.request.target, call.request.version, mesh.catalog
+    route = mesh.config.route(name)
+    if name not in catalog.services:
+        if route.fallback and not pin:
+            return None
+        raise choice.unknown_service(name, catalog, call.ancestors[-1] if call.ancestors else None)
+    if pin:
+        return choice.pinned_version(name, pin, catalog)
+    return choice.choose_version(name, call, route.weights, catalog, mesh.rng)
+
+
+def _check_fallback_output(output: bytes, fallback: Version, chosen: Version, mesh: Mesh) -> None:
+    """After the attempt, since the fallback kept its own contract and is not to be rested."""
+    try:
+        chosen.output.check(output, mesh.config.limits.max_json_nesting)
+    except Mismatch as mismatch:
+        raise InvalidOutput(
+            f"The fallback {fallback.contract.label} answered, but not as {chosen.contract.label} "
+            f"promises to: {mismatch}.",
+            service=fallback.name,
+        ) from None

@@ -1,0 +1,30 @@
+"""What routing decides with."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from skillway_router.config.model import Config
+from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.version import Version
+
+
+@dataclass(frozen=True, slots=True)
+class Mesh:
+    """A call keeps the one that it began with, so a reload never gives it half of each."""
+
+    config: Config
+    catalog: Catalog
+    clock: Callable[[], float]
+    rng: random.Random
+
+    def timeout(self, name: str, version: Version | None) -> float:
+        """The route's, or else the contract's, or else the default for its kind."""
+        if timeout := self.config.route(name).timeout or (version and version.contract.timeout):
+            return timeout
+        limits = self.config.limits
+        return (
+            limits.skill_timeout
+            if version and not version.contract.is_agent
+            else limits.agent_timeout
+        )

@@ -1,0 +1,26 @@
+"""Write skills and agents, and call them through a Skillway router."""
+
+from skillway.calls import Event, Reply
+from skillway.client import AsyncClient, Client
+from skillway.context import BlockingContext, Context
+from skillway.contract import Contract, Effects
+from skillway.errors import MeshError, SetupError, SkillError, SkillwayError
+from skillway.service import Service, agent, skill
+
+__all__ = [
+    "AsyncClient",
+    "BlockingContext",
+    "Client",
+    "Context",
+    "Contract",
+    "Effects",
+    "Event",
+    "MeshError",
+    "Reply",
+    "Service",
+    "SetupError",
+    "SkillError",
+    "SkillwayError",
+    "agent",
+    "skill",
+]

@@ -1,0 +1,178 @@
+"""Every error that Skillway raises.
+
+SkillwayError
+├── SetupError       something cannot start: a file, a setting, a port
+└── MeshError        a call failed; `reason` says how
+    ├── SkillError   a service's own expected failure
+    └── one class for each of the mesh's reasons, below
+"""
+
+import re
+from enum import IntEnum
+
+from grpc import StatusCode
+
+from skillway.v1 import link_pb2
+
+
+class SkillwayError(Exception):
+    """The base of every Skillway error."""
+
+
+class SetupError(SkillwayError):
+    """Something cannot start. The message names the cause and the fix."""
+
+
+class Blame(IntEnum):
+    """Whose failure an error is. Only the backend's counts against a breaker."""
+
+    CALLER = link_pb2.BLAME_CALLER
+    BACKEND = link_pb2.BLAME_BACKEND
+    DEPENDENCY = link_pb2.BLAME_DEPENDENCY
+    OVERLOAD = link_pb2.BLAME_OVERLOAD
+
+
+class MeshError(SkillwayError):
+    """A call failed.
+
+    Attributes:
+        reason: A stable name for programs to branch on.
+        code: The gRPC status code.
+        message: What happened and what to do.
+        service: The service at fault, which may lie deep beneath the one called.
+        started: False only when no service can have acted on the call.
+        run_id: The run, for finding its log lines. Empty if no router saw the call.
+    """
+
+    reason = "UNKNOWN"
+    code = StatusCode.UNKNOWN
+    blame = Blame.CALLER
+    started = True
+    run_id = ""
+
+    def __init__(self, message: str, *, service: str = "", started: bool | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.service = service
+        if started is not None:
+            self.started = started
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class SkillError(MeshError):
+    """An expected failure, which reaches the caller with `code` as its `reason`.
+
+    `code` is the name of a gRPC status, such as "NOT_FOUND", or a name of your own, such as
+    "OUT_OF_STOCK", whose status is FAILED_PRECONDITION. "UNAVAILABLE" says that this instance
+    is in trouble, and "RESOURCE_EXHAUSTED" that it is busy; any other is the caller's to handle.
+    """
+
+    def __init__(self, code: str | StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.reason = code.name if isinstance(code, StatusCode) else code
+        if self.reason == "OK" or not re.fullmatch(r"[A-Za-z][\w.-]{0,62}", self.reason, re.ASCII):
+            raise ValueError(
+                f"{self.reason[:70]!r} cannot be an error code. "
+                'Write SkillError("NOT_FOUND", "what happened"), the code first.'
+            )
+        self.args = (self.reason, message)  # So that it can be copied and pickled.
+        self.code = StatusCode.__members__.get(self.reason, StatusCode.FAILED_PRECONDITION)
+        if self.code is StatusCode.UNAVAILABLE:
+            self.blame = Blame.BACKEND
+        elif self.code is StatusCode.RESOURCE_EXHAUSTED:
+            self.blame = Blame.OVERLOAD
+
+
+class InvalidInput(MeshError):
+    """The input is not JSON, or does not fit the contract."""
+
+    reason, code, started = "INVALID_INPUT", StatusCode.INVALID_ARGUMENT, False
+
+
+class LimitExceeded(MeshError):
+    """The call is past a limit, which the message names. Trying again will not help."""
+
+    reason, code, started = "LIMIT_EXCEEDED", StatusCode.RESOURCE_EXHAUSTED, False
+
+
+class UnknownService(MeshError):
+    """The router knows no service of that name."""
+
+    reason, code, started = "UNKNOWN_SERVICE", StatusCode.NOT_FOUND, False
+
+
+class UnknownVersion(MeshError):
+    """The call is pinned to a version that the router does not know."""
+
+    reason, code, started = "UNKNOWN_VERSION", StatusCode.NOT_FOUND, False
+
+
+class UndeclaredDependency(MeshError):
+    """A service called one that is not in its `uses`."""
+
+    reason, code, started = "UNDECLARED_DEPENDENCY", StatusCode.PERMISSION_DENIED, False
+
+
+class MissingDependency(MeshError):
+    """An agent called a service that it uses, and the router knows none of that name."""
+
+    reason, code, started = "MISSING_DEPENDENCY", StatusCode.FAILED_PRECONDITION, False
+
+
+class DependencyCycle(MeshError):
+    """Agents use each other in a circle."""
+
+    reason, code, started = "DEPENDENCY_CYCLE", StatusCode.FAILED_PRECONDITION, False
+
+
+class DeadlineExceeded(MeshError):
+    """The call ran out of time."""
+
+    reason, code = "DEADLINE_EXCEEDED", StatusCode.DEADLINE_EXCEEDED
+
+
+class Cancelled(MeshError):
+    """The call was stopped because whoever it was for has gone."""
+
+    reason, code = "CANCELLED", StatusCode.CANCELLED
+
+
+class Overloaded(MeshError):
+    """Every slot and queue that could take the call is full. Try again later."""
+
+    reason, code = "OVERLOADED", StatusCode.RESOURCE_EXHAUSTED
+    blame, started = Blame.OVERLOAD, False
+
+
+class Unavailable(MeshError):
+    """No instance could take the call, or its instance was lost and it is safe to repeat."""
+
+    reason, code = "UNAVAILABLE", StatusCode.UNAVAILABLE
+    blame, started = Blame.OVERLOAD, False
+
+
+class RouterUnreachable(MeshError):
+    """The client found no router to send the call to."""
+
+    reason, code, started = "ROUTER_UNREACHABLE", StatusCode.UNAVAILABLE, False
+
+
+class OutcomeUnknown(MeshError):
+    """Contact was lost after the call was sent, so it may or may not have had its effect."""
+
+    # Not UNAVAILABLE, which stock gRPC clients take as leave to send the call again.
+    reason, code, blame = "OUTCOME_UNKNOWN", StatusCode.UNKNOWN, Blame.BACKEND
+
+
+class ServiceFailed(MeshError):
+    """The service raised an exception that is not a `SkillError`."""
+
+    reason, code, blame = "SERVICE_FAILED", StatusCode.INTERNAL, Blame.BACKEND
+
+
+class InvalidOutput(MeshError):
+    """The service's output or event breaks its contract."""
+
+    reason, code, blame = "INVALID_OUTPUT", StatusCode.INTERNAL, Blame.BACKEND

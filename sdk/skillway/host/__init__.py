@@ -1,0 +1,1 @@
+"""Runs one decorated function as a gRPC service."""

@@ -1,0 +1,100 @@
+"""Finds the services in a file or module."""
+
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from skillway import secrets
+from skillway.errors import SetupError
+from skillway.hints import suggest
+from skillway.service import Service
+
+_LIBRARIES = [Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "purelib", "platlib")]
+_INSTALLED = [*_LIBRARIES, Path(__file__).resolve().parents[1]]
+
+
+def split_target(target: str) -> tuple[str, str | None]:
+    """`PATH:NAME` picks one service from a file."""
+    source, colon, name = target.rpartition(":")
+    return (
+        (source, name)
+        if colon and "/" not in name and not Path(target).exists()
+        else (target, None)
+    )
+
+
+def is_path(source: str) -> bool:
+    return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
+
+
+def load_services(target: str) -> dict[str, Service[..., Any]]:
+    """The services that `PATH`, `PATH:NAME` or a module defines, by their names in the module."""
+    source, wanted = split_target(target)
+    try:
+        module = _import_file(Path(source)) if is_path(source) else _import_module(source)
+    except (Exception, SystemExit) as error:
+        raise SetupError(f"{source} does not load.\n{describe_exception(error)}") from error
+    services = {name: each for name, each in vars(module).items() if isinstance(each, Service)}
+    if wanted is None:
+        # Not those that it imported from other files, and each only once.
+        own = {each: name for name, each in services.items() if each.__module__ == module.__name__}
+        return {name: each for each, name in own.items()}
+    if picked := {
+        name: each for name, each in services.items() if wanted in (name, each.contract.name)
+    }:
+        return {wanted: picked[wanted]} if wanted in picked else picked
+    known = {each.contract.name for each in services.values()}
+    raise SetupError(f"{source} has no service '{wanted}'. {suggest(wanted, known)}")
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.append(str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import a file as part of its package, if it has one, with its neighbours importable."""
+    path = path.resolve()
+    root = path.parent
+    while (root / "__init__.py").exists():
+        root = root.parent
+    sys.path.insert(0, str(root))
+    if root != path.parent:
+        parts = path.relative_to(root).with_suffix("").parts
+        return importlib.import_module(".".join(parts).removesuffix(".__init__"))
+    # A file may well be called `calendar.py` or `email.py`, and must not replace that module.
+    taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    if taken:
+        sys.path.append(sys.path.pop(0))
+    name = f"_skillway_{path.stem}" if taken else path.stem
+    spec = importlib.util.spec_from_file_location(name.replace(".", "_"), path)
+    if spec is None or spec.loader is None:
+        raise ImportError("a service is a Python file, whose name ends in .py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def is_authors(filename: str) -> bool:
+    """Whether a file is the author's own, rather than Python's, a library's or Skillway's."""
+    path = Path(filename).resolve()
+    return not filename.startswith("<") and not any(map(path.is_relative_to, _INSTALLED))
+
+
+def describe_exception(error: BaseException) -> str:
+    """A traceback of the author's own frames: the file, the line and the real exception."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = traceback.format_list([frame for frame in frames if is_authors(frame.filename)])
+    return secrets.redact("".join([*lines, *traceback.format_exception_only(error)]).rstrip())
+
+
+def files_of(error: BaseException | None) -> set[str]:
+    """The files that an import had reached when it failed."""
+    frames = traceback.extract_tb(error.__traceback__ if error else None)
+    files = {frame.filename for frame in frames}
+    return files | {error.filename} if isinstance(error, SyntaxError) and error.filename else files

@@ -1,0 +1,119 @@
+"""The life of a service's process: listen, start up, serve, drain, clean up."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+import uvloop
+
+from skillway import tasks
+from skillway.errors import SetupError
+from skillway.host.loader import describe_exception
+from skillway.host.registration import stay_registered
+from skillway.host.runner import Runner
+from skillway.host.servicer import Servicer
+from skillway.v1 import service_pb2
+from skillway.v1.service_pb2_grpc import add_ServiceServicer_to_server
+from skillway.wire import addresses, endpoints
+
+HEALTH_INTERVAL = 1.0
+HEALTH_TIMEOUT = 5.0
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Placement:
+    host: str = addresses.LOOPBACK
+    port: int = 0
+    router: str | None = None
+    drain_timeout: float = 30.0
+
+
+def serve_until_stopped(
+    runner: Runner, placement: Placement, on_ready: Callable[[str], None]
+) -> None:
+    """Serve until SIGINT or SIGTERM. `on_ready` gets the address once start-up has ended."""
+
+    async def main() -> None:
+        await _serve(runner, placement, on_ready, tasks.stop_signal())
+        # Python would wait for ever to join a plain `def` that never returns.
+        last_resort = threading.Timer(3, os._exit, [0])
+        last_resort.daemon = True
+        last_resort.start()
+
+    uvloop.run(main())
+
+
+async def _serve(
+    runner: Runner, placement: Placement, on_ready: Callable[[str], None], stopping: asyncio.Event
+) -> None:
+    servicer = Servicer(runner)
+    health = endpoints.Health([service_pb2.DESCRIPTOR.services_by_name["Service"].full_name])
+    server = endpoints.new_server()
+    add_ServiceServicer_to_server(servicer, server)
+    health.add_to(server)
+    addresses.listen(placement.host, placement.port).close()  # For its clear refusals.
+    port = server.add_insecure_port(addresses.join(placement.host, placement.port))
+    address = addresses.join(placement.host, port)
+    await health.report(serving=False)
+    await server.start()
+
+    async def work() -> None:
+        try:
+            await runner.start()
+        except Exception as error:
+            name = runner.contract.name
+            raise SetupError(f"'{name}' failed to start.\n{describe_exception(error)}") from error
+        servicer.started = True
+        await _report_health(runner, health, lambda: on_ready(address))
+
+    lease = [stay_registered(placement.router, address)] if placement.router else []
+    try:
+        async with tasks.background(*lease):
+            await tasks.first_of(work(), stopping.wait())
+            await health.report(serving=False)
+            servicer.links.drain()
+        await tasks.until(
+            lambda: servicer.links.idle and not runner.gate.load, placement.drain_timeout
+        )
+    finally:
+        await server.stop(grace=0.2)
+        if servicer.started:
+            await runner.stop()
+
+
+async def _report_health(
+    runner: Runner, health: endpoints.Health, on_first_report: Callable[[], None]
+) -> None:
+    was_healthy = None
+    while True:
+        check = asyncio.create_task(_passes_check(runner, quietly=was_healthy is False))
+        try:
+            # A slow check fails, but is waited out: another would only pile up behind it.
+            if not (await asyncio.wait([check], timeout=HEALTH_TIMEOUT))[0]:
+                log.warning(f"the health check has taken over {HEALTH_TIMEOUT:g} s")
+                await health.report(serving=False)
+            healthy = await check
+        finally:
+            check.cancel()
+        await health.report(serving=healthy)
+        if was_healthy is None:
+            on_first_report()
+        was_healthy = healthy
+        await asyncio.sleep(HEALTH_INTERVAL)
+
+
+async def _passes_check(runner: Runner, *, quietly: bool) -> bool:
+    try:
+        if await runner.is_healthy():
+            return True
+        cause = "it returned False"
+    except Exception as error:
+        cause = describe_exception(error)
+    if not quietly:
+        log.warning("the health check fails, so this instance gets no calls", cause=cause)
+    return False

@@ -1,0 +1,39 @@
+"""Checks a service's settings against its model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from skillway import secrets
+from skillway.errors import SetupError
+from skillway.hints import field_path, suggest
+from skillway.service import Service
+
+
+def explain(error: ValidationError, noun: str) -> str:
+    """Pydantic's complaints, without the values, which may be secret."""
+    complaints = [
+        f"{noun} '{field_path(each['loc'])}': {each['msg']}" if each["loc"] else each["msg"]
+        for each in error.errors(include_input=False)[:5]
+    ]
+    return "; ".join(complaints)
+
+
+def check_settings(service: Service[..., Any], values: Mapping[str, Any]) -> BaseModel | None:
+    name, model = service.contract.name, service.settings_model
+    if model is None:
+        if values:
+            raise SetupError(f"'{name}' takes no settings. Give its decorator a `settings` model.")
+        return None
+    known = {*model.model_fields, *model.model_json_schema().get("properties", ())}
+    # Pydantic ignores unknown keys, which would turn a typo into a silent default.
+    if model.model_config.get("extra") != "allow":
+        for key in sorted(values.keys() - known):
+            raise SetupError(f"'{name}' has no setting '{key}'. {suggest(key, known)}")
+    try:
+        settings = model(**values)
+    except ValidationError as error:
+        raise SetupError(f"'{name}' cannot start: {explain(error, 'setting')}.") from None
+    secrets.remember(settings.model_dump())
+    return settings

@@ -1,0 +1,55 @@
+"""Child processes that cannot outlive their parent, even when it is killed."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+# `-P` keeps the working folder off the import path, where a `types.py` would break Python.
+PYTHON = (sys.executable, "-P")
+
+
+class Nursery:
+    """Starts each child in a process group of its own, so that its own children end with it."""
+
+    def __init__(self) -> None:
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("_reaper.py")],
+            stdin=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self._children: set[subprocess.Popen[bytes]] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in list(self._children):
+            self.kill(child)
+        self._reaper.communicate()
+
+    def spawn(self, command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
+        child = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, start_new_session=True, **options
+        )
+        self._children.add(child)
+        self._tell_reaper(f"+{child.pid}")
+        return child
+
+    def kill(self, child: subprocess.Popen[bytes]) -> None:
+        """End a child at once, and anything that it started or left behind."""
+        if child in self._children:
+            self._children.remove(child)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+            self._tell_reaper(f"-{child.pid}")
+
+    def _tell_reaper(self, line: str) -> None:
+        assert self._reaper.stdin
+        self._reaper.stdin.write(f"{line}\n".encode())

@@ -1,0 +1,132 @@
+"""Turns a function's types and docstring into schemas, and JSON into its arguments and back."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, NotRequired
+
+import docstring_parser
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, with_config
+from pydantic.fields import FieldInfo
+from typing_extensions import TypedDict
+
+from skillway.context import BlockingContext, Context
+from skillway.contract import JsonSchema
+
+
+class Signature:
+    """Raises `ValueError` for a function that cannot be a service."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ValueError("it is a generator: send events with ctx.emit, and return the output")
+        try:
+            hints = typing.get_type_hints(function, include_extras=True)
+        except NameError as error:
+            raise ValueError(f"{error}: define the types that it uses above it") from error
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        self.description = (docstring.description or "").strip()
+        self.context_parameter: str | None = None
+        notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
+
+        fields = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ValueError(f"parameter '{parameter}' has no name that an input could give")
+            hint = hints.get(name, Context if name == "ctx" else Any)
+            if _is_context(hint):
+                self.context_parameter = name
+            else:
+                fields[name] = _input_field(hint, parameter.default, notes.get(name))
+
+        arguments = with_config(extra="forbid")(TypedDict("Input", fields))  # type: ignore[operator]
+        try:
+            self._input: TypeAdapter[dict[str, Any]] = TypeAdapter(arguments)
+            self._output = _output_adapter(hints.get("return", Any))
+            self.input_schema = self._input.json_schema()
+            returned = self._output.json_schema(mode="serialization")
+        except PydanticUserError as error:
+            cause = error.message.split(". ")[0]
+            raise ValueError(f"it uses a type that has no JSON form: {cause}") from error
+        _describe_attributes(returned)
+        self.output_schema = _object_schema(
+            returned, docstring.returns.description if docstring.returns else None
+        )
+        for schema in (self.input_schema, self.output_schema):
+            for definition in schema.get("$defs", {}).values():
+                _describe_attributes(definition)
+
+    def arguments(self, payload: bytes) -> dict[str, Any]:
+        """Raises pydantic's `ValidationError`."""
+        return self._input.validate_json(payload)
+
+    def output(self, value: Any) -> bytes:
+        """Raises `ValueError` if `value` is not what the function says that it returns."""
+        value = self._output.validate_python(value, by_name=True)
+        return as_object(self._output.dump_json(value, by_alias=True, warnings="error"))
+
+
+def as_object(payload: bytes) -> bytes:
+    return payload if payload.startswith(b"{") else b'{"result":%b}' % payload
+
+
+def _is_context(hint: Any) -> bool:
+    return any(
+        each is Context or each is BlockingContext for each in (hint, *typing.get_args(hint))
+    )
+
+
+def _input_field(hint: Any, default: Any, description: str | None) -> Any:
+    if description:
+        hint = Annotated[hint, Field(description=description)]
+    if default is inspect.Parameter.empty:
+        return hint
+    field = default if isinstance(default, FieldInfo) else Field(default=default)
+    return Annotated[hint, field] if field.is_required() else NotRequired[Annotated[hint, field]]
+
+
+def _output_adapter(hint: Any) -> TypeAdapter[Any]:
+    try:
+        # Pydantic would turn NaN into null. Left as NaN, it is refused as not being JSON.
+        return TypeAdapter(hint, config=ConfigDict(ser_json_inf_nan="constants"))
+    except PydanticUserError:
+        return TypeAdapter(hint)  # A model or dataclass, which has a config of its own.
+
+
+def _describe_attributes(schema: JsonSchema) -> None:
+    """Move a class docstring's "Attributes:" section onto the fields that it describes."""
+    docstring = docstring_parser.parse(schema.get("description", ""))
+    fields = schema.get("properties", {})
+    if described := [note for note in docstring.params if note.arg_name in fields]:
+        schema["description"] = (docstring.description or "").strip()
+        for note in described:
+            fields[note.arg_name].setdefault("description", note.description or "")
+
+
+def _object_schema(schema: JsonSchema, description: str | None) -> JsonSchema:
+    """The schema of an output: objects stay as they are, and the rest go under `result`."""
+    definitions = schema.pop("$defs", {})
+
+    def resolved(option: JsonSchema) -> JsonSchema:
+        named: JsonSchema = definitions.get(option.get("$ref", "").rpartition("/")[2], option)
+        return named
+
+    def alternatives(option: JsonSchema) -> list[JsonSchema]:
+        if members := resolved(option).get("anyOf") or resolved(option).get("oneOf"):
+            return [each for member in members for each in alternatives(member)]
+        return [option]
+
+    def wrapped(result: JsonSchema) -> JsonSchema:
+        result = {**result, "description": description} if description else result
+        return {"type": "object", "properties": {"result": result}, "required": ["result"]}
+
+    options = alternatives(schema)
+    objects = [option for option in options if resolved(option).get("type") == "object"]
+    others = [option for option in options if option not in objects]
+    if {} in others:  # Any
+        schema = {"type": "object"}
+    elif not objects:
+        schema = wrapped(schema)
+    elif others:
+        schema = {"anyOf": [*objects, *map(wrapped, others)]}
+    return {**schema, "$defs": definitions} if definitions else schema

@@ -1,0 +1,95 @@
+"""Runs services in a real mesh: a router and a process for each, on free loopback ports."""
+
+import contextlib
+import inspect
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from skillway import directory
+from skillway.client import Client
+from skillway.errors import SetupError
+from skillway.processes import PYTHON, Nursery
+from skillway.service import Service
+
+START_TIMEOUT = 120.0
+_STOP_TIMEOUT = 10.0
+
+
+class Mesh(Client):
+    """A client of a running mesh."""
+
+    def pids(self, name: str) -> list[int]:
+        """The processes that serve `name` now, for a test that kills one."""
+        versions = directory.describe_service(self.address, name).versions
+        instances = (instance for version in versions for instance in version.instances)
+        return [instance.report.pid for instance in instances if instance.report.pid]
+
+
+@contextlib.contextmanager
+def mesh(
+    *targets: Service[..., Any] | str | Path, log: IO[Any] | None = None, **config: Any
+) -> Iterator[Mesh]:
+    """Run services, files, folders or a `skillway.yaml`, until the block ends.
+
+    Other keywords are the keys of `skillway.yaml`, as in `mesh(greet, routes={...})`. The mesh
+    writes to `log`, by default this process's own output.
+    """
+    with tempfile.TemporaryDirectory(prefix="skillway-") as scratch, Nursery() as nursery:
+        # The developer's own settings must not decide whether a test passes.
+        environ = {key: text for key, text in os.environ.items() if not key.startswith("SKILLWAY_")}
+        environ["XDG_CONFIG_HOME"] = scratch
+        settings = Path(scratch, "skillway", "config.yaml")
+        settings.parent.mkdir()
+        settings.write_text(
+            json.dumps(_with_absolute_paths(config), default=str, ensure_ascii=False)
+        )
+        command = [*PYTHON, "-m", "skillway_cli", "dev", *map(_path_of, targets), "--testing"]
+        ports = ["--port", "0", "--http-port", "0", "--data", scratch]
+        dev = nursery.spawn([*command, *ports], env=environ, stdout=log, stderr=log)
+        try:
+            with Mesh(wait_for_router(dev, Path(scratch))["address"]) as client:
+                yield client
+        finally:
+            dev.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                dev.wait(_STOP_TIMEOUT)
+
+
+def wait_for_router(process: subprocess.Popen[bytes], data: Path) -> dict[str, Any]:
+    """What a router writes to its data folder once it is ready."""
+    deadline = time.monotonic() + START_TIMEOUT
+    while process.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(FileNotFoundError):
+            facts: dict[str, Any] = json.loads((data / "router.json").read_text())
+            if facts["pid"] == process.pid:
+                return facts
+        time.sleep(0.01)
+    raise SetupError("The mesh did not start. Its output says why.")
+
+
+def _path_of(target: Service[..., Any] | str | Path) -> str:
+    if not isinstance(target, Service):
+        return str(target)
+    name = target.function.__qualname__
+    if not name.isidentifier():
+        raise SetupError(f"Another process must import {name}, so define it at the top of a file.")
+    return f"{inspect.getfile(inspect.unwrap(target))}:{name}"
+
+
+def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:
+    def locate(target: Service[..., Any] | str | Path) -> str:
+        path = _path_of(target)
+        return str(Path(path).absolute()) if ".py" in path else path
+
+    services = {
+        name: {**entry, "run": [*map(locate, run if isinstance(run, list) else [run])]}
+        for name, entry in config.get("services", {}).items()
+        for run in [entry["run"]]
+    }
+    return {**config, "services": services}

@@ -1,0 +1,1 @@
+"""How calls and errors cross the network. Shared by clients, services and the router."""

@@ -1,0 +1,211 @@
+"""One gRPC stream that carries many calls in both directions.
+
+The protocol is described in `protos/skillway/v1/link.proto`. A `Link` does no I/O of its own:
+`outbox.messages()` is what to send, and `receive` takes what arrives.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from skillway.errors import (
+    Cancelled,
+    LimitExceeded,
+    MeshError,
+    OutcomeUnknown,
+    Overloaded,
+    ServiceFailed,
+    Unavailable,
+)
+from skillway.v1.link_pb2 import CallFrame, EventFrame, LinkMessage, ResultFrame
+from skillway.wire import failures
+from skillway.wire.incoming import Incoming
+from skillway.wire.outbox import Outbox
+from skillway.wire.outgoing import Outgoing
+
+DEFAULT_MAX_PAYLOAD = 16 * 2**20
+_MAX_UNREAD_REFUSALS = 10_000
+
+# Serves a call, and returns the fields of its `ResultFrame` or raises a `MeshError`.
+Handler = Callable[[Incoming], Awaitable[dict[str, Any]]]
+
+log = logging.getLogger(__name__)
+
+
+class ProtocolError(Exception):
+    """The peer broke the link's rules, which ends the link."""
+
+
+def check_payload_size(payload: bytes, limit: int, what: str) -> None:
+    if len(payload) > limit:
+        raise LimitExceeded(
+            f"The {what} is {len(payload):,} bytes, past limits.max_payload ({limit:,}). "
+            "Send a reference to the data instead, or raise that limit on the router."
+        )
+
+
+class Link:
+    def __init__(self, handler: Handler | None = None, *, max_payload: int = 0) -> None:
+        """Only the router gives `max_payload`. Its peers learn it from the router's hello."""
+        self.loop = asyncio.get_running_loop()
+        self.outbox = Outbox()
+        self.max_payload = max_payload or DEFAULT_MAX_PAYLOAD
+        self.greeted = asyncio.Event()
+        self.retired = asyncio.Event()  # Draining or closed: it takes no more root calls.
+        self.closed = False
+        self._sets_limit = bool(max_payload)
+        self._handler = handler
+        self._last_id = 0
+        self._outgoing: dict[int, Outgoing] = {}
+        self._incoming: dict[int, Incoming] = {}
+        self._ending: set[asyncio.Task[None]] = set()
+        self._pieces: list[bytes] = []
+        self._unread_refusals = 0
+        self.outbox.open_batch().message.hello.max_payload_bytes = max_payload
+
+    @property
+    def awaiting(self) -> int:
+        """How many calls this side has started and is still waiting for."""
+        return len(self._outgoing)
+
+    def check_size(self, payload: bytes, what: str) -> None:
+        check_payload_size(payload, self.max_payload, what)
+
+    # Calls that this side starts.
+
+    async def start(self, fields: dict[str, Any], *, owner: Any = None, size: int = 0) -> Outgoing:
+        """Start a call from the fields of its `CallFrame`, whose texts weigh about `size`."""
+        self.check_size(fields["json"], "input")
+        if self.outbox.backlogged:
+            await self.outbox.room()
+        if self.closed or (self.retired.is_set() and "parent_id" not in fields):
+            raise Unavailable("The connection closed before the call was sent. Try again.")
+        self._last_id = call_id = fields["id"] = self._last_id + 1
+        call = Outgoing(self, call_id, owner, wants_events=fields["wants_events"])
+        call.parcel = self.outbox.put("calls", call_id, fields, size)
+        self._outgoing[call_id] = call
+        return call
+
+    def abandon(self, call: Outgoing, error: MeshError | None = None) -> None:
+        if self._outgoing.pop(call.id, None):
+            self.outbox.put("cancels", call.id, {"id": call.id})
+            call.finish(error or Cancelled("The call was abandoned."))
+
+    # Calls that this side serves.
+
+    def _accept(self, frame: CallFrame) -> None:
+        if self._handler is None or not frame.id or frame.id in self._incoming:
+            raise ProtocolError(f"it may not start call {frame.id}")
+        parent = self._outgoing.get(frame.parent_id)
+        call = Incoming(self, frame, self._payload(frame), parent and parent.owner)
+        if self.outbox.backlogged:
+            self._unread_refusals += 1
+            if self._unread_refusals > _MAX_UNREAD_REFUSALS:
+                raise ProtocolError("it keeps calling and does not read the answers")
+            self._send_failure(call, Overloaded("Earlier answers are still unread. Try again."))
+            return
+        self._unread_refusals = 0
+        self._incoming[call.id] = call
+        call.task = self.loop.create_task(self._serve(self._handler, call))
+
+    async def _serve(self, handler: Handler, call: Incoming) -> None:
+        try:
+            fields = await handler(call)
+            if not call.ended:
+                fields["id"] = call.id
+                self.outbox.put("results", -call.id, fields)
+        except MeshError as error:
+            self._send_failure(call, error)
+        except asyncio.CancelledError:
+            self._send_failure(call, Cancelled("The call was cancelled, as its parent ended."))
+            raise
+        except Exception as error:
+            log.exception("a call's handler failed")
+            self._send_failure(call, ServiceFailed(f"Internal error: {type(error).__name__}."))
+        finally:
+            self._incoming.pop(call.id, None)
+            call.end()
+            del call.task
+
+    def _send_failure(self, call: Incoming, error: MeshError) -> None:
+        if not call.ended:
+            fields = {"id": call.id, **failures.to_frame_fields(error)}
+            self.outbox.put("failures", -call.id, fields, failures.MAX_MESSAGE_BYTES)
+
+    def _cancel(self, call_id: int) -> None:
+        if call := self._incoming.pop(call_id, None):
+            call.end()
+            call.task.cancel()
+            self._ending.add(call.task)
+            call.task.add_done_callback(self._ending.discard)
+
+    # The stream.
+
+    async def receive(self, messages: AsyncIterable[LinkMessage]) -> None:
+        """Read until the stream ends, never waiting on anything else, then close the link."""
+        try:
+            async for message in messages:
+                self._take(message)
+        except grpc.aio.AioRpcError:
+            pass  # Each call learns of the loss below.
+        except ProtocolError as error:
+            log.warning("closing a link, since the peer broke its rules: %s", error)
+        finally:
+            self.close()
+
+    def _take(self, message: LinkMessage) -> None:
+        if not self.greeted.is_set():
+            if not self._sets_limit:
+                self.max_payload = message.hello.max_payload_bytes or self.max_payload
+            self.greeted.set()
+        if piece := message.piece:
+            self._pieces.append(piece)
+            if sum(map(len, self._pieces)) > self.max_payload or len(self._pieces) > 2**14:
+                raise ProtocolError("it sent a payload past limits.max_payload")
+        for frame in message.calls:
+            self._accept(frame)
+        for event in message.events:
+            data = self._payload(event)
+            if call := self._outgoing.get(event.id):
+                call.add_event(event.kind, data)
+        for result in message.results:
+            output = self._payload(result)
+            if call := self._outgoing.pop(result.id, None):
+                call.finish((output, result))
+        for failure in message.failures:
+            if call := self._outgoing.pop(failure.id, None):
+                call.finish(failures.from_frame(failure))
+        for credit in message.credits:
+            if served := self._incoming.get(credit.id):
+                served.add_credit(credit.amount)
+        for cancel in message.cancels:
+            self._cancel(cancel.id)
+        if message.draining:
+            self.retired.set()
+
+    def _payload(self, frame: CallFrame | EventFrame | ResultFrame) -> bytes:
+        if not frame.spilled:
+            return frame.json
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+    def drain(self) -> None:
+        """Ask the dialer to finish its calls and hang up."""
+        self.outbox.open_batch().message.draining = True
+
+    def close(self) -> None:
+        self.closed = True
+        self.retired.set()
+        self.outbox.close()
+        for call_id in list(self._incoming):
+            self._cancel(call_id)
+        while self._outgoing:
+            _, call = self._outgoing.popitem()
+            call.finish(
+                OutcomeUnknown("The connection was lost during the call, which may have run.")
+                if call.parcel.written
+                else Unavailable("The connection was lost before the call was sent. Try again.")
+            )

@@ -1,0 +1,73 @@
+"""Puts links on gRPC streams: one end dials, and the other accepts."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from typing import Any
+
+import grpc
+
+from skillway import tasks
+from skillway.v1.link_pb2 import LinkMessage
+from skillway.wire.link import Handler, Link
+
+GREETING_TIMEOUT = 5.0
+
+
+@contextlib.asynccontextmanager
+async def dialed(method: Callable[..., Any], link: Link) -> AsyncIterator[Link]:
+    """Open `link` on a stub's `Link` method. Raises `ConnectionError` if nobody answers."""
+    stream = method(link.outbox.messages())
+    try:
+        async with tasks.background(link.receive(stream)):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(GREETING_TIMEOUT):
+                    await tasks.first_of(link.greeted.wait(), link.retired.wait())
+            if link.retired.is_set() or not link.greeted.is_set():
+                raise ConnectionError("the link was not accepted")
+            yield link
+    finally:
+        link.close()
+        stream.cancel()
+
+
+class Acceptor:
+    """The links that peers have dialed to one server."""
+
+    def __init__(self, handler: Handler, *, max_payload: int = 0) -> None:
+        self._handler = handler
+        self._max_payload = max_payload
+        self._links: set[Link] = set()
+        self.draining = False
+
+    @property
+    def idle(self) -> bool:
+        return not self._links
+
+    async def serve(
+        self, messages: AsyncIterable[LinkMessage], context: grpc.aio.ServicerContext[Any, Any]
+    ) -> AsyncIterator[LinkMessage]:
+        """The body of a `Link` method."""
+        if self.draining:
+            context.set_code(grpc.StatusCode.UNAVAILABLE)
+            context.set_details("Shutting down.")
+            return
+        link = Link(self._handler, max_payload=self._max_payload)
+        self._links.add(link)
+        reader = asyncio.create_task(link.receive(messages))
+
+        # gRPC drops a cancelled generator where it stands, so `finally` would run too late.
+        def hang_up(_: object) -> None:
+            reader.cancel()
+            link.close()
+            self._links.discard(link)
+
+        context.add_done_callback(hang_up)  # type: ignore[arg-type]
+        async for message in link.outbox.messages():
+            yield message
+
+    def drain(self) -> None:
+        """Refuse new links, and ask the open ones to finish. They are gone when this is `idle`."""
+        self.draining = True
+        for link in self._links:
+            link.drain()
