@@ -1,13 +1,12 @@
 """The main loops of `skillway router` and `skillway dev`."""
 
-import gc
 import os
 from collections.abc import Sequence
 
 import uvloop
 
 from skillway import logs, secrets, tasks
-from skillway.processes import Nursery
+from skillway.processes import Nursery, tune_collector
 from skillway_cli import output
 from skillway_cli.supervisor.supervisor import Supervisor
 from skillway_router.app import Router
@@ -21,7 +20,7 @@ def run_router(layers: Layers) -> None:
         stopping = tasks.stop_signal()
         router = Router(live)
         async with router.serving():
-            await _announce(router, "Router ready")
+            await _announce(router, "Ready")
             await stopping.wait()
 
     live = _prepare(layers)
@@ -37,7 +36,7 @@ def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
 
         async def work() -> None:
             running = await supervisor.start(strict=testing)
-            await _announce(router, f"Ready with {', '.join(running)}. The router is")
+            await _announce(router, f"Ready: {', '.join(running)}", quietly=testing)
             await supervisor.follow(reload=not testing)
 
         # The router drains first, while the services that its calls need are still there.
@@ -59,7 +58,8 @@ def _prepare(layers: Layers) -> LiveConfig:
     return live
 
 
-async def _announce(router: Router, opening: str) -> None:
-    gc.freeze()  # What start-up built stays for good, so the collector need not keep visiting it.
+async def _announce(router: Router, opening: str, *, quietly: bool = False) -> None:
+    tune_collector()
     await router.announce()
-    output.say(f"{opening} on {router.address} (gRPC) and http://{router.http_address}")
+    if not quietly:
+        output.say(f"{opening}\nRouter: {router.address} (gRPC), http://{router.http_address}")

@@ -48,6 +48,7 @@ class Router:
         self._dispatcher = Dispatcher(self.catalog, live)
         door = LinkDoor(self._dispatcher)
         self._links = Acceptor(door.serve_client, max_payload=live.config.limits.max_payload)
+        self._invoke_door = InvokeDoor(self._dispatcher, self._links)
         self._leases = Leases()
         sources = [StaticAddresses(live), DnsNames(live), self._leases, *sources]
         self.fleet = Fleet(sources, self.catalog, live, door.serve_agent)
@@ -86,7 +87,7 @@ class Router:
         self._cleanup.enter_context(self._address_file())
 
     def _add_services(self, server: grpc.aio.Server) -> None:
-        add_RouterServicer_to_server(InvokeDoor(self._dispatcher, self._links), server)
+        add_RouterServicer_to_server(self._invoke_door, server)
         add_DirectoryServicer_to_server(DirectoryDoor(self._dispatcher, self.fleet), server)
         add_RegistryServicer_to_server(RegistryDoor(self._leases, self.fleet, self.live), server)
         self._health.add_to(server)

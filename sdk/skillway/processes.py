@@ -1,6 +1,7 @@
-"""Child processes that cannot outlive their parent, even when it is killed."""
+"""Long-running processes: children that cannot outlive their parent, and a quieter collector."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -13,8 +14,14 @@ from typing import Any, Self
 PYTHON = (sys.executable, "-P")
 
 
+def tune_collector() -> None:
+    """For a server that has started up. By default, every batch of calls sets off a collection."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
 class Nursery:
-    """Starts each child in a process group of its own, so that its own children end with it."""
+    """Its children end when it does, even if it is killed, and so do any that they started."""
 
     def __init__(self) -> None:
         self._reaper = subprocess.Popen(

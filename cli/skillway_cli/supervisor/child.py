@@ -4,7 +4,6 @@ Run as a module, it reads one job from the socket whose number is its argument, 
 """
 
 import contextlib
-import gc
 import json
 import os
 import socket
@@ -20,6 +19,7 @@ from skillway.errors import SetupError
 from skillway.host import loader
 from skillway.host.runner import Runner
 from skillway.host.server import Placement, serve_until_stopped
+from skillway.processes import tune_collector
 from skillway.service import Service
 
 log = structlog.get_logger()
@@ -59,7 +59,7 @@ def serve(
         raise _pick_one(target, sorted(found)) if found else SetupError(no_service(target))
     runner = Runner(found.popitem()[1], settings, name)
     logs.configure(runner.contract.name, log_level)
-    gc.freeze()
+    tune_collector()
 
     def announce(address: str) -> None:
         log.info(f"{runner.contract.label} is serving", address=address)

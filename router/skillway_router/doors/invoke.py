@@ -12,6 +12,7 @@ from skillway.v1.router_pb2_grpc import RouterServicer
 from skillway.wire import failures
 from skillway.wire.sessions import Acceptor
 from skillway.wire.streaming import Emit, events_then_response
+from skillway_router.doors.convoy import Convoy
 from skillway_router.routing.call import Request
 from skillway_router.routing.dispatcher import Dispatcher
 
@@ -22,6 +23,7 @@ class InvokeDoor(RouterServicer):
     def __init__(self, dispatcher: Dispatcher, links: Acceptor) -> None:
         self._dispatcher = dispatcher
         self._links = links
+        self._convoy = Convoy()
 
     async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
         try:
@@ -49,6 +51,7 @@ class InvokeDoor(RouterServicer):
     ) -> pb.InvokeResponse:
         if self._links.draining:
             raise Unavailable("This router is shutting down. Try again.")
+        await self._convoy.join(others_running=self._dispatcher.runs_in_flight > 0)
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         answer = await self._dispatcher.serve_root(
             Request(

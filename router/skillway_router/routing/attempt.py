@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from skillway.alarms import Alarm
 from skillway.calls import check_label
 from skillway.context import trace_id_of
 from skillway.errors import (
@@ -46,7 +47,7 @@ class Attempt:
         self.occurrences: dict[str, int] = {}
         self.overdue_child: str | None = None  # One that ran out this attempt's own deadline.
         self._ticket = self.instance.breaker.admit(now)
-        self._timer = asyncio.timeout(self.deadline - now)
+        self._alarm = Alarm(mesh.alarms, self.deadline)
         self._sent_at: float | None = None
         self._stalled = False
         self._waiting_on_reader = False
@@ -56,7 +57,7 @@ class Attempt:
         self.call.attempt = self
         self.instance.passengers.add(self)
         try:
-            async with self._timer:
+            with self._alarm:
                 output = await self._send()
             self._check_output(output)
         except (TimeoutError, MeshError) as raised:
@@ -78,9 +79,9 @@ class Attempt:
 
     def instance_stalled(self) -> None:
         stop, started = (self.version, self.instance), self._sent_at is not None
-        if not self._timer.expired() and self._itinerary.could_leave(stop, started=started):
+        if not self._alarm.rang and self._itinerary.could_leave(stop, started=started):
             self._stalled = True
-            self._timer.reschedule(0)
+            self._alarm.ring()
 
     async def _send(self) -> bytes:
         call, gate = self.call, self.instance.gate

@@ -4,7 +4,9 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
+from skillway.alarms import Alarms
 from skillway.errors import (
     Cancelled,
     DeadlineExceeded,
@@ -33,12 +35,12 @@ class Dispatcher:
     ) -> None:
         self.runs_in_flight = 0
         self._live = live
-        self._mesh = Mesh(live.config, catalog, clock, rng or random.Random())
+        self._mesh = Mesh(live.config, catalog, clock, rng or random.Random(), Alarms())
 
     @property
     def mesh(self) -> Mesh:
         if (mesh := self._mesh).config is not self._live.config:
-            mesh = self._mesh = Mesh(self._live.config, mesh.catalog, mesh.clock, mesh.rng)
+            mesh = self._mesh = replace(mesh, config=self._live.config)
         return mesh
 
     async def serve_root(self, request: Request) -> Answer:

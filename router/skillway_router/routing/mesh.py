@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from skillway.alarms import Alarms
 from skillway_router.config.model import Config
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
@@ -17,6 +18,7 @@ class Mesh:
     catalog: Catalog
     clock: Callable[[], float]
     rng: random.Random
+    alarms: Alarms
 
     def timeout(self, name: str, version: Version | None) -> float:
         """The route's, or else the contract's, or else the default for its kind."""

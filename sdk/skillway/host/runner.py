@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from skillway import secrets
+from skillway.alarms import Alarm, Alarms
 from skillway.context import BlockingContext, Context, Resources, Scope, current_scope
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.errors import (
@@ -40,6 +41,7 @@ class Runner:
         self.resources = Resources(self.contract.name, check_settings(service, settings))
         self.gate = Gate(self.contract.max_concurrency)
         self._service = service
+        self._alarms = Alarms()
         self._threads = ThreadPoolExecutor(self.contract.max_concurrency, self.contract.name)
 
     async def start(self) -> None:
@@ -89,7 +91,7 @@ class Runner:
         token = current_scope.set(scope)
         try:
             # The router cancels at the deadline too, but it may be gone by then.
-            async with asyncio.timeout(timeout):
+            with Alarm(self._alarms, scope.deadline):
                 value = await self._call_function(self._arguments(payload), scope)
         except TimeoutError:
             raise DeadlineExceeded(f"'{name}' ran out of time.", service=name) from None

@@ -8,6 +8,8 @@ from typing import Any
 from skillway.v1.link_pb2 import LinkMessage
 
 BATCH_BYTES = 256 * 1024
+# A big batch is one stage at work and two idle. Smaller ones keep every process busy.
+BATCH_FRAMES = 32
 FRAME_BYTES = 256  # What a frame is taken to weigh beside its payload.
 BACKLOG_BYTES = 256 * 2**20
 
@@ -15,11 +17,12 @@ BACKLOG_BYTES = 256 * 2**20
 class Parcel:
     """One message in the making. Until it is `written`, the peer cannot have acted on it."""
 
-    __slots__ = ("lane", "message", "size", "spill", "written")
+    __slots__ = ("frames", "lane", "message", "size", "spill", "written")
 
     def __init__(self, lane: int = 0) -> None:
         self.message = LinkMessage()
         self.lane = lane
+        self.frames = 0
         self.size = 0
         self.spill = memoryview(b"")
         self.written = False
@@ -62,6 +65,7 @@ class Outbox:
         else:
             parcel = self.open_batch(size)
             getattr(parcel.message, kind).add(**fields)
+        parcel.frames += 1
         parcel.size += size
         self._size += size
         return parcel
@@ -69,7 +73,8 @@ class Outbox:
     def open_batch(self, size: int = 0) -> Parcel:
         """The next batch with room for `size` more bytes."""
         batches = self._batches
-        if not batches or batches[-1].size + size > BATCH_BYTES:
+        last = batches[-1] if batches else None
+        if not last or last.frames >= BATCH_FRAMES or last.size + size > BATCH_BYTES:
             batches.append(Parcel())
             self._filled.set()
         return batches[-1]

@@ -1,0 +1,1 @@
+"""Times Skillway beside what its users would otherwise run. See `docs/performance.md`."""

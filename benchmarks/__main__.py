@@ -1,0 +1,35 @@
+"""Runs the benchmarks, and exits with 1 if a target is missed."""
+
+import argparse
+import shutil
+import sys
+
+import uvloop
+
+from benchmarks import baseline, footprint, services, speed
+from benchmarks.report import print_markdown
+from skillway import testing
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["speed", "footprint"])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=2)
+    args = parser.parse_args()
+    rows = []
+    if args.only in (None, "speed"):
+        if not shutil.which("h2load"):
+            sys.exit("h2load is missing. Install nghttp2-client (Debian) or nghttp2 (Homebrew).")
+        with (
+            testing.mesh(services.__file__, log_level="warning") as mesh,
+            baseline.running() as envoy,
+        ):
+            rows += uvloop.run(speed.measure(mesh.address, envoy, args.rounds, args.seconds))
+    if args.only in (None, "footprint"):
+        rows += footprint.measure()
+    print_markdown(rows)
+    sys.exit(0 if all(row.met for row in rows) else 1)
+
+
+main()

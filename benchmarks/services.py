@@ -1,0 +1,33 @@
+"""The skills that are timed. `baseline.py` serves the same work."""
+
+from pydantic import BaseModel
+
+from skillway import Effects, skill
+
+_served = 0
+
+
+class Count(BaseModel):
+    words: int
+
+
+class Text(BaseModel):
+    text: str
+
+
+@skill(version="1.0.0", effects=Effects.READ_ONLY)
+async def count(text: str) -> Count:
+    """Count words. For no text, say how many calls came before, to check a load generator by."""
+    global _served
+    _served += 1
+    return Count(words=len(text.split()) if text else _served - 1)
+
+
+@skill(version="1.0.0", effects=Effects.READ_ONLY)
+def count_in_thread(text: str) -> Count:
+    return Count(words=len(text.split()))
+
+
+@skill(version="1.0.0", effects=Effects.READ_ONLY)
+async def echo(text: str) -> Text:
+    return Text(text=text)
