@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test lint protos bench
+.PHONY: setup demo test test-install lint protos bench
 
 setup: .venv/dev
 
@@ -11,6 +11,9 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+test-install: .venv/dev
+	$(BIN)/pytest tests/install
 
 lint: .venv/dev
 	$(BIN)/ruff check

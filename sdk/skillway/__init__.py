@@ -1,11 +1,12 @@
 """Write skills and agents, and call them through a Skillway router."""
 
 from skillway.calls import Event, Reply
-from skillway.client import AsyncClient, Client
+from skillway.client import AsyncClient
 from skillway.context import BlockingContext, Context
 from skillway.contract import Contract, Effects
 from skillway.errors import MeshError, SetupError, SkillError, SkillwayError
 from skillway.service import Service, agent, skill
+from skillway.sync_client import Client
 
 __all__ = [
     "AsyncClient",

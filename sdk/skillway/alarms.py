@@ -23,7 +23,10 @@ class Alarms:
             entry[0].add(alarm)
         else:
             delay = max(0, tick * TICK - time.monotonic())
-            self._ticks[tick] = {alarm}, asyncio.get_running_loop().call_later(delay, self._ring, tick)
+            self._ticks[tick] = (
+                {alarm},
+                asyncio.get_running_loop().call_later(delay, self._ring, tick),
+            )
 
     def _remove(self, alarm: "Alarm", tick: int) -> None:
         if entry := self._ticks.get(tick):

@@ -145,6 +145,8 @@ class Caller(ABC):
         fields = _frame_fields(name, input, options, events=events)
         if (timeout := fields.get("timeout_seconds")) is None:
             return await self._start(fields)
+        if timeout <= 0:
+            raise DeadlineExceeded(f"No time is left to call {quoted(name)}.", started=False)
         late = DeadlineExceeded(f"The router gave no answer for {quoted(name)} in {timeout:g} s.")
         deadline = time.monotonic() + timeout + _ROUTER_GRACE
         call = await self._start(fields)

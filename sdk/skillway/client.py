@@ -1,16 +1,11 @@
-"""The clients, which reach a router over a link."""
+"""The async client, which reaches a router over a link."""
 
 import asyncio
 import contextlib
-import threading
 import time
-import weakref
 from typing import Any, Self
 
-import uvloop
-
 from skillway import tasks
-from skillway.blocking import BlockingCaller
 from skillway.calls import Caller
 from skillway.errors import DeadlineExceeded, RouterUnreachable, SetupError
 from skillway.v1.router_pb2_grpc import RouterStub
@@ -93,47 +88,3 @@ class AsyncClient(Caller):
         finally:
             if not dialing.done():
                 dialing.set_result(None)
-
-
-class Client(BlockingCaller):
-    """Calls services from plain code. One client serves any number of threads.
-
-    `address` is `host:port`, by default from `SKILLWAY_ROUTER` or else `127.0.0.1:7400`.
-    """
-
-    def __init__(self, address: str | None = None) -> None:
-        client = AsyncClient(address)
-        self.address = client.address
-        super().__init__(client, uvloop.new_event_loop())
-        closing = asyncio.Event()
-        thread = threading.Thread(
-            target=_run_client, args=(client, self._loop, closing), name="skillway", daemon=True
-        )
-        thread.start()
-        self._shut_down = weakref.finalize(self, _stop_client, thread, self._loop, closing)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Hang up, which cancels the calls that are still running."""
-        self._shut_down()
-
-
-def _run_client(
-    client: AsyncClient, loop: asyncio.AbstractEventLoop, closing: asyncio.Event
-) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.run(closing.wait())
-        runner.run(client.close())
-
-
-def _stop_client(
-    thread: threading.Thread, loop: asyncio.AbstractEventLoop, closing: asyncio.Event
-) -> None:
-    loop.call_soon_threadsafe(closing.set)
-    if thread is not threading.current_thread():  # The collector can run on any thread.
-        thread.join()

@@ -87,11 +87,8 @@ class Planner:
             return known
         source = split_target(wish.target)[0]
         own_file = {source} if is_path(source) else set()
-        if own_file and not stamp(source):
-            answer: dict[str, Any] = {"error": f"There is no file {source}."}
-        else:
-            async with self._inspections, spawned(self._nursery, wish, task="inspect") as process:
-                answer = await process.answer()
+        async with self._inspections, spawned(self._nursery, wish, task="inspect") as process:
+            answer = await process.answer()
         files = {*own_file, *answer.get("files", ())}
         if "error" not in answer and (answer["contracts"] or wish.scanned):
             code = _stamps(files)
@@ -102,7 +99,7 @@ class Planner:
         )
         launches = next((finding.launches for finding in earlier), [])
         error = answer.get("error") or no_service(wish.target)
-        error = error if "files" in answer or not stamp(source) else f"{source}: {error}"
+        error = error if "files" in answer else f"{source}: {error}"  # It died without a word.
         files |= {str(Path(file).parent) for file in own_file}
         return _Finding(
             _stamps(files), launches, f"{wish.origin}: {error}" if wish.origin else error

@@ -45,7 +45,7 @@ class Attempt:
         self.ended = False
         self.children: dict[Call, asyncio.Task[Any]] = {}
         self.occurrences: dict[str, int] = {}
-        self.overdue_child: str | None = None  # One that ran out this attempt's own deadline.
+        self._overdue_child: str | None = None
         self._ticket = self.instance.breaker.admit(now)
         self._alarm = Alarm(mesh.alarms, self.deadline)
         self._sent_at: float | None = None
@@ -166,6 +166,8 @@ class Attempt:
             service=child or self.version.name,
             started=self._sent_at is not None,
         )
+        if (parent := self.call.parent) and parent.deadline == self.deadline:
+            parent._overdue_child = error.service  # Its own timer may ring after this has gone.
         if child:
             error.blame = Blame.DEPENDENCY
         elif self._sent_at is not None and not self._waiting_on_reader:
@@ -180,7 +182,7 @@ class Attempt:
         """The deepest call that this one is waiting for."""
         for child in self.children:
             return (child.attempt and child.attempt._awaited_child()) or child.request.target
-        return self.overdue_child
+        return self._overdue_child
 
     def _report(self, error: MeshError | None) -> None:
         breaker, now = self.instance.breaker, self._mesh.clock()

@@ -75,8 +75,6 @@ class Dispatcher:
         except MeshError as error:
             error.run_id = parent.call.run.id
             error.service = error.service or request.target
-            if isinstance(error, DeadlineExceeded) and call and call.deadline == parent.deadline:
-                parent.overdue_child = error.service
             raise
         finally:
             if call:

@@ -20,8 +20,6 @@ Stop = tuple[Version, Instance]
 
 
 class Itinerary:
-    __slots__ = ("_alternatives", "_error", "_failed", "_notes", "call", "chosen", "mesh", "tried")
-
     def __init__(self, call: Call, chosen: Version | None, mesh: Mesh) -> None:
         """`chosen` is None for a service that has never been up, but has fallbacks."""
         self.call = call
@@ -29,18 +27,26 @@ class Itinerary:
         self.mesh = mesh
         self.tried: tuple[Instance, ...] = ()
         self._failed: tuple[Version, ...] = ()  # Once for each attempt that may have started.
+        self._repeating = False  # The last attempt may have started, so the next is a retry.
+        self._lost: Instance | None = None
         self._alternatives: list[Version] | None = None
         self._error: MeshError | None = None
         self._notes: tuple[str, ...] = ()
 
     def next_stop(self) -> Stop:
         """Raises the call's error when there is nowhere left to go."""
+        run = self.call.run
         if not (stop := self._healthy_stop() or self._last_resort()):
             raise self._final_error()
+        if self._repeating:
+            if not run.can_retry(self._lost):
+                self._notes += ("The run has used up limits.max_retries_per_run.",)
+                raise self._final_error()
+            run.spend_retry(self._lost)
         version, instance = stop
         self.tried += (instance,)
         if not self.call.request.version:
-            self.call.run.versions[version.name] = version
+            run.versions[version.name] = version
         return stop
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
@@ -48,11 +54,12 @@ class Itinerary:
         version, instance = stop
         if error.blame not in (Blame.BACKEND, Blame.OVERLOAD):
             raise error
+        self._repeating = error.started
         if error.started:
-            lost = instance if isinstance(error, OutcomeUnknown) else None
             if self.mesh.catalog.effects(version) is Effects.SIDE_EFFECTS:
                 raise error
-            if lost:
+            self._lost = instance if isinstance(error, OutcomeUnknown) else None
+            if self._lost:  # It is safe to repeat, so the caller need not wonder.
                 error = Unavailable(error.message, service=error.service, started=True)
             if self.call.streamed:
                 raise error
@@ -60,11 +67,6 @@ class Itinerary:
         # The first real failure says more than a later refusal or a fallback's own trouble.
         if self._error is None or (error.started and not self._error.started):
             self._error = error
-        if error.started:
-            if not self.call.run.can_retry(lost):
-                self._notes += ("The run has used up limits.max_retries_per_run.",)
-                raise self._final_error()
-            self.call.run.spend_retry(lost)
 
     def could_leave(self, stop: Stop, *, started: bool) -> bool:
         """Whether giving up on an attempt would lead somewhere healthy."""

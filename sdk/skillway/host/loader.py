@@ -35,6 +35,8 @@ def is_path(source: str) -> bool:
 def load_services(target: str) -> dict[str, Service[..., Any]]:
     """The services that `PATH`, `PATH:NAME` or a module defines, by their names in the module."""
     source, wanted = split_target(target)
+    if is_path(source) and not Path(source).is_file():
+        raise SetupError(f"There is no file {source}.")
     try:
         module = _import_file(Path(source)) if is_path(source) else _import_module(source)
     except (Exception, SystemExit) as error:

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from skillway import directory
-from skillway.client import Client
 from skillway.errors import SetupError
 from skillway.processes import PYTHON, Nursery
 from skillway.service import Service
+from skillway.sync_client import Client
 
 START_TIMEOUT = 120.0
 _STOP_TIMEOUT = 10.0

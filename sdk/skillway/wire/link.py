@@ -148,7 +148,8 @@ class Link:
         """Read until the stream ends, never waiting on anything else, then close the link."""
         try:
             async for message in messages:
-                self._take(message)
+                if not self.closed:
+                    self._take(message)
         except grpc.aio.AioRpcError:
             pass  # Each call learns of the loss below.
         except ProtocolError as error:

@@ -12,6 +12,7 @@ from skillway.v1.link_pb2 import LinkMessage
 from skillway.wire.link import Handler, Link
 
 GREETING_TIMEOUT = 5.0
+_PARTING_TIMEOUT = 0.25
 
 
 @contextlib.asynccontextmanager
@@ -19,15 +20,20 @@ async def dialed(method: Callable[..., Any], link: Link) -> AsyncIterator[Link]:
     """Open `link` on a stub's `Link` method. Raises `ConnectionError` if nobody answers."""
     stream = method(link.outbox.messages())
     try:
-        async with tasks.background(link.receive(stream)):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(GREETING_TIMEOUT):
-                    await tasks.first_of(link.greeted.wait(), link.retired.wait())
-            if link.retired.is_set() or not link.greeted.is_set():
-                raise ConnectionError("the link was not accepted")
-            yield link
+        async with tasks.background(link.receive(stream)) as reader:
+            try:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(GREETING_TIMEOUT):
+                        await tasks.first_of(link.greeted.wait(), link.retired.wait())
+                if link.retired.is_set() or not link.greeted.is_set():
+                    raise ConnectionError("the link was not accepted")
+                yield link
+            finally:
+                # Let the peer end the stream. gRPC finishes a cancelled one later, and complains
+                # on stderr if the loop has closed by then.
+                link.close()
+                await asyncio.wait(reader, timeout=_PARTING_TIMEOUT)
     finally:
-        link.close()
         stream.cancel()
 
 

@@ -1,0 +1,72 @@
+"""The client for plain code, which runs the async one on a background thread."""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+import uvloop
+
+from skillway.blocking import BlockingCaller
+from skillway.client import AsyncClient
+from skillway.errors import SetupError
+
+T = TypeVar("T")
+
+
+class Client(BlockingCaller):
+    """Calls services from plain code. One client serves any number of threads.
+
+    `address` is `host:port`, by default from `SKILLWAY_ROUTER` or else `127.0.0.1:7400`.
+    """
+
+    def __init__(self, address: str | None = None) -> None:
+        client = AsyncClient(address)
+        self.address = client.address
+        super().__init__(client, _background_loop())
+        self._hang_up = weakref.finalize(self, _close_soon, client, self._loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Hang up, which cancels the calls that are still running."""
+        if closing := self._hang_up():
+            closing.result()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        if os.getpid() != _loop_owner:
+            work.close()
+            raise SetupError(_FORKED)
+        return super()._wait(work)
+
+
+def _close_soon(client: AsyncClient, loop: asyncio.AbstractEventLoop) -> "Future[None] | None":
+    if os.getpid() != _loop_owner:
+        return None
+    return asyncio.run_coroutine_threadsafe(client.close(), loop)
+
+
+_FORKED = (
+    "This process was forked from one that used a Client, and gRPC would hang. "
+    "Start workers by spawn: multiprocessing.get_context('spawn')."
+)
+_loop_lock = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+_loop_owner = 0
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One for all clients, and never closed: gRPC remembers every loop that it has seen."""
+    global _loop, _loop_owner
+    with _loop_lock:
+        if _loop is None:
+            _loop, _loop_owner = uvloop.new_event_loop(), os.getpid()
+            threading.Thread(target=_loop.run_forever, name="skillway", daemon=True).start()
+        return _loop

@@ -1,0 +1,120 @@
+"""The link's own promises, on two links joined in memory."""
+
+import asyncio
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from skillway import errors, tasks
+from skillway.gate import Gate
+from skillway.v1.link_pb2 import LinkMessage
+from skillway.wire.link import Link
+from skillway.wire.outbox import BATCH_BYTES
+
+SIZES = st.sampled_from([0, 10, 100_000, BATCH_BYTES, BATCH_BYTES + 1, 3 * BATCH_BYTES])
+
+
+def start(link, payload, *, events=False):
+    return link.start({"json": payload, "wants_events": events})
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(SIZES, min_size=1, max_size=5), min_size=1, max_size=6))
+def test_frames_of_any_size_keep_their_order_in_messages_of_bounded_size(calls):
+    message_sizes = []
+
+    async def measured(messages):
+        async for message in messages:
+            message_sizes.append(message.ByteSize())
+            await asyncio.sleep(0)
+            yield message
+
+    async def serve(call):
+        number = int(call.payload.rstrip(b" "))
+        for position, size in enumerate(calls[number]):
+            await call.emit(str(position), bytes([number]) * size)
+        return {"json": call.payload}
+
+    async def call(link, number):
+        payload = str(number).encode().ljust(calls[number][0])
+        with await start(link, payload, events=True) as outgoing:
+            events = [event async for event in outgoing.events()]
+            assert (await outgoing.result())[0] == payload
+        assert events == [
+            (str(at), bytes([number]) * size) for at, size in enumerate(calls[number])
+        ]
+
+    async def main():
+        near, far = Link(), Link(serve)
+        async with tasks.background(
+            near.receive(measured(far.outbox.messages())),
+            far.receive(measured(near.outbox.messages())),
+        ):
+            await asyncio.gather(*(call(near, number) for number in range(len(calls))))
+
+    asyncio.run(main())
+    assert max(message_sizes) < BATCH_BYTES + 1024
+
+
+async def test_a_small_call_waits_for_one_piece_of_a_large_one_at_most():
+    link = Link()
+    messages = link.outbox.messages()
+    await start(link, b"x" * 20 * BATCH_BYTES)
+    while not (await anext(messages)).piece:
+        pass
+
+    await start(link, b"{}")
+
+    assert (await anext(messages)).calls[0].json == b"{}"
+
+
+async def test_only_a_call_that_was_not_written_never_started():
+    link = Link()
+    written = await start(link, b"{}")
+    await anext(link.outbox.messages())
+    unwritten = await start(link, b"{}")
+
+    link.close()
+
+    with pytest.raises(errors.OutcomeUnknown):
+        await written.result()
+    with pytest.raises(errors.Unavailable) as caught:
+        await unwritten.result()
+    assert not caught.value.started
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [LinkMessage(piece=b"x" * 600)] * 2,
+        [LinkMessage(calls=[{"id": 1}, {"id": 1}])],
+        [LinkMessage(calls=[{"id": 0}])],
+    ],
+)
+async def test_a_peer_that_breaks_the_rules_loses_its_link(messages):
+    async def arriving():
+        for message in messages:
+            yield message
+        await asyncio.Event().wait()
+
+    link = Link(lambda _: asyncio.Event().wait(), max_payload=1024)
+
+    await asyncio.wait_for(link.receive(arriving()), 10)
+
+    assert link.closed
+
+
+async def test_a_slot_handed_to_a_waiter_that_is_cancelled_goes_to_the_next():
+    gate = Gate(1)
+    await gate.enter(2)
+    first, second = (asyncio.create_task(gate.enter(2)) for _ in range(2))
+    await asyncio.sleep(0)
+    assert not await gate.enter(2), "the queue is full"
+
+    gate.leave()
+    first.cancel()
+
+    assert await second
+    gate.leave()
+    assert gate.load == 0
