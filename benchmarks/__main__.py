@@ -6,14 +6,14 @@ import sys
 
 import uvloop
 
-from benchmarks import baseline, footprint, services, speed
+from benchmarks import baseline, footprint, rollout_cost, services, simulation, speed
 from benchmarks.report import print_markdown
 from skillway import testing
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "footprint"])
+    parser.add_argument("--only", choices=["speed", "rollout", "footprint", "judge"])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2)
     args = parser.parse_args()
@@ -26,10 +26,15 @@ def main() -> None:
             baseline.running() as envoy,
         ):
             rows += uvloop.run(speed.measure(mesh.address, envoy, args.rounds, args.seconds))
+    if args.only in (None, "rollout"):
+        rows += rollout_cost.measure(3 * args.rounds, args.seconds / 2)
     if args.only in (None, "footprint"):
         rows += footprint.measure()
-    print_markdown(rows)
-    sys.exit(0 if all(row.met for row in rows) else 1)
+    if rows:
+        print_markdown(rows)
+    judge_is_sound = simulation.report() if args.only in (None, "judge") else True
+    sys.exit(0 if judge_is_sound and all(row.met for row in rows) else 1)
 
 
-main()
+if __name__ == "__main__":
+    main()

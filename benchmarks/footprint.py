@@ -32,7 +32,7 @@ def measure() -> list[Row]:
             if b'"words": 2' not in done.stdout:
                 raise SystemExit(f"A wrong answer: {done.stdout!r}")
     return [
-        _under("`skillway dev` ready, three services", statistics.median(starts), 3, "s"),
+        _under("`skillway dev` ready, four services", statistics.median(starts), 3, "s"),
         _under("`skillway call` done", statistics.median(calls), 0.5, "s"),
         *_memory(),
     ]

@@ -23,6 +23,9 @@ async def count(text: str) -> Count:
     return Count(words=len(text.split()) if text else _served - 1)
 
 
+count_next = skill(name="count", version="2.0.0", effects=Effects.READ_ONLY)(count.function)
+
+
 @skill(version="1.0.0", effects=Effects.READ_ONLY)
 def count_in_thread(text: str) -> Count:
     return Count(words=len(text.split()))

@@ -1,12 +1,13 @@
 """The main loops of `skillway router` and `skillway dev`."""
 
+import logging
 import os
 from collections.abc import Sequence
 
 import uvloop
 
 from skillway import logs, secrets, tasks
-from skillway.processes import Nursery, tune_collector
+from skillway.processes import Nursery, exit_despite_threads, tune_collector
 from skillway_cli import output
 from skillway_cli.supervisor.supervisor import Supervisor
 from skillway_router.app import Router
@@ -25,6 +26,7 @@ def run_router(layers: Layers) -> None:
 
     live = _prepare(layers)
     uvloop.run(main())
+    exit_despite_threads()
 
 
 def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
@@ -34,27 +36,28 @@ def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
         router = Router(live, [book], allow_redefinition=True)
         supervisor = Supervisor(targets, nursery, router, book)
 
-        async def work() -> None:
-            running = await supervisor.start(strict=testing)
+        async def on_ready(running: list[str]) -> None:
             await _announce(router, f"Ready: {', '.join(running)}", quietly=testing)
-            await supervisor.follow(reload=not testing)
 
         # The router drains first, while the services that its calls need are still there.
         try:
             async with router.serving():
-                await tasks.first_of(work(), stopping.wait())
+                await tasks.first_of(supervisor.run(on_ready, testing=testing), stopping.wait())
         finally:
             await supervisor.stop()
 
     live = _prepare(layers)
     with Nursery() as nursery:
         uvloop.run(main(nursery))
+    exit_despite_threads()
 
 
 def _prepare(layers: Layers) -> LiveConfig:
     live = LiveConfig(layers)
     secrets.remember(os.environ)
     logs.configure("router", live.config.log_level)
+    for chatty in ("alembic", "httpx", "httpcore"):  # httpx would log each webhook's secret URL.
+        logging.getLogger(chatty).setLevel(logging.WARNING)
     return live
 
 

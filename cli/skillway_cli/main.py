@@ -6,7 +6,17 @@ import typer
 
 from skillway.errors import MeshError, SkillwayError
 from skillway_cli import output
-from skillway_cli.commands import call, config, demo, init, running, services, validate
+from skillway_cli.commands import (
+    call,
+    config,
+    demo,
+    events,
+    init,
+    rollout,
+    running,
+    services,
+    validate,
+)
 
 app = typer.Typer(
     help="A gRPC mesh for AI skills and agents.",
@@ -21,6 +31,10 @@ app.command()(running.serve)
 app.command()(call.call)
 app.command("list")(services.list_)
 app.command()(services.describe)
+app.add_typer(rollout.app, name="rollout")
+app.command()(rollout.disable)
+app.command()(rollout.enable)
+app.command()(events.events)
 app.command()(validate.validate)
 app.command()(config.config)
 app.command()(init.init)

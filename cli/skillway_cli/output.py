@@ -6,6 +6,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -28,6 +31,19 @@ def complain(text: str) -> None:
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:
     say(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def print_message(message: Message, *, indent: int | None = 2) -> None:
+    def with_schemas_parsed(fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key.removesuffix("_json"): json.loads(value) if key.endswith("_schema_json") else value
+            for key, value in fields.items()
+        }
+
+    text = MessageToJson(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+    print_json(json.loads(text, object_hook=with_schemas_parsed), indent=indent)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

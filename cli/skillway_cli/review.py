@@ -5,13 +5,18 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from skillway import tasks
 from skillway.contract import Contract, Effects, parse_version
 from skillway.errors import SetupError
 from skillway.hints import suggest
 from skillway.processes import Nursery
+from skillway_cli import output
 from skillway_cli.supervisor.planner import Plan, Planner
 from skillway_router.config.layers import Layers, Loaded
 from skillway_router.fleet import compatibility, dependencies
+
+NOTICE_AFTER = 5.0
+LOAD_TIMEOUT = 120.0
 
 
 @dataclass
@@ -27,7 +32,7 @@ def review_project(layers: Layers, targets: Sequence[str]) -> Report:
     except SetupError as error:
         return Report(errors=str(error).splitlines())
     with Nursery() as nursery:
-        plan = asyncio.run(Planner(targets, nursery).plan(loaded))
+        plan = asyncio.run(_plan(Planner(targets, nursery), loaded))
     report = review(plan, loaded)
     report.errors[:0] = plan.errors
     if not (plan.launches or plan.errors or layers.project_file):
@@ -35,6 +40,20 @@ def review_project(layers: Layers, targets: Sequence[str]) -> Report:
             "There is no skillway.yaml here, and no service. Name a file or folder."
         )
     return report
+
+
+async def _plan(planner: Planner, loaded: Loaded) -> Plan:
+    await planner.refresh(loaded)
+    if not await tasks.until(lambda: not planner.loading, NOTICE_AFTER):
+        output.note(f"Still loading: {', '.join(planner.loading)}")
+        await tasks.until(lambda: not planner.loading, LOAD_TIMEOUT)
+    plan = planner.plan()
+    for target in planner.loading:
+        plan.errors.append(
+            f"{target} takes over {LOAD_TIMEOUT:g} s to import. Move slow work to `on_start`."
+        )
+    await planner.stop()
+    return plan
 
 
 def review(plan: Plan, loaded: Loaded) -> Report:

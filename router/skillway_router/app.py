@@ -3,14 +3,17 @@
 import contextlib
 import json
 import os
+import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
+from pathlib import Path
 
 import grpc
 import structlog
 
 from skillway import tasks
-from skillway.errors import SetupError
+from skillway.errors import SetupError, StoreUnavailable
+from skillway.v1.admin_pb2_grpc import add_AdminServicer_to_server
 from skillway.v1.directory_pb2_grpc import add_DirectoryServicer_to_server
 from skillway.v1.registry_pb2_grpc import add_RegistryServicer_to_server
 from skillway.v1.router_pb2_grpc import add_RouterServicer_to_server
@@ -22,15 +25,25 @@ from skillway_router.discovery.leases import Leases
 from skillway_router.discovery.source import Source
 from skillway_router.discovery.static import StaticAddresses
 from skillway_router.doors import grpc_port, http_port
+from skillway_router.doors.admin import AdminDoor
 from skillway_router.doors.directory import DirectoryDoor
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
 from skillway_router.doors.registry import RegistryDoor
+from skillway_router.events.bus import Bus
+from skillway_router.events.webhooks import post_webhooks
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.fleet import Fleet
+from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
+from skillway_router.store.database import Database
 
-_SERVICES = ["skillway.v1.Router", "skillway.v1.Directory", "skillway.v1.Registry"]
+_SERVICES = [
+    "skillway.v1.Admin",
+    "skillway.v1.Router",
+    "skillway.v1.Directory",
+    "skillway.v1.Registry",
+]
 _SETTLE_TIMEOUT = 3.0
 
 log = structlog.get_logger()
@@ -45,13 +58,16 @@ class Router:
     ) -> None:
         self.live = live
         self.catalog = Catalog(time.monotonic, allow_redefinition=allow_redefinition)
-        self._dispatcher = Dispatcher(self.catalog, live)
+        self._bus = Bus()
+        self._database = Database(live.config.store, _prepare_data_folder(live.loaded.data_folder))
+        self._rollouts = Controller(self._database, self.catalog, live, self._bus)
+        self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
         door = LinkDoor(self._dispatcher)
         self._links = Acceptor(door.serve_client, max_payload=live.config.limits.max_payload)
         self._invoke_door = InvokeDoor(self._dispatcher, self._links)
         self._leases = Leases()
         sources = [StaticAddresses(live), DnsNames(live), self._leases, *sources]
-        self.fleet = Fleet(sources, self.catalog, live, door.serve_agent)
+        self.fleet = Fleet(sources, self.catalog, live, self._bus, door.serve_agent)
         self._health = endpoints.Health(_SERVICES)
         self._ready = False
 
@@ -69,7 +85,18 @@ class Router:
             self.http_address = addresses.join(config.host, listener.getsockname()[1])
             app = http_port.build_app(lambda: self._ready)
             await stack.enter_async_context(http_port.serving(app, listener))
-            await stack.enter_async_context(tasks.background(self.fleet.run(), self.live.follow()))
+            stack.callback(self._database.close)
+            try:
+                await self._rollouts.sync()
+            except StoreUnavailable as error:
+                raise SetupError(f"The store cannot be read: {error}.") from error
+            webhooks = post_webhooks(self._bus, self.live, os.environ)
+            await stack.enter_async_context(
+                tasks.background(
+                    self.fleet.run(), self.live.follow(), self._rollouts.run(), webhooks
+                )
+            )
+            stack.push_async_callback(self._dispatcher.shadows.stop)
             await self._health.report(serving=False)
             # Calls that came before the known instances were reached would fail for no reason.
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
@@ -90,6 +117,7 @@ class Router:
         add_RouterServicer_to_server(self._invoke_door, server)
         add_DirectoryServicer_to_server(DirectoryDoor(self._dispatcher, self.fleet), server)
         add_RegistryServicer_to_server(RegistryDoor(self._leases, self.fleet, self.live), server)
+        add_AdminServicer_to_server(AdminDoor(self._rollouts, self._dispatcher), server)
         self._health.add_to(server)
 
     @contextlib.contextmanager
@@ -97,14 +125,8 @@ class Router:
         folder = self.live.loaded.data_folder
         file, draft = folder / "router.json", folder / f"router.{os.getpid()}.tmp"
         facts = {"address": self.address, "http_address": self.http_address, "pid": os.getpid()}
-        try:
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            draft.write_text(json.dumps(facts))
-            draft.replace(file)
-        except OSError as error:
-            raise SetupError(
-                f"Cannot write to {folder}: {error.strerror}. Choose another folder with --data."
-            ) from error
+        draft.write_text(json.dumps(facts))
+        draft.replace(file)
         try:
             yield
         finally:
@@ -121,3 +143,16 @@ class Router:
             self.live.config.drain_timeout,
         ):
             log.warning("drain_timeout has passed, so the remaining calls are cancelled")
+
+
+def _prepare_data_folder(folder: Path) -> Path:
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            (folder / ".gitignore").write_text("*\n")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with --data."
+        ) from error
+    return folder

@@ -1,5 +1,6 @@
 """Write skills and agents, and call them through a Skillway router."""
 
+from skillway.admin import Admin
 from skillway.calls import Event, Reply
 from skillway.client import AsyncClient
 from skillway.context import BlockingContext, Context
@@ -9,6 +10,7 @@ from skillway.service import Service, agent, skill
 from skillway.sync_client import Client
 
 __all__ = [
+    "Admin",
     "AsyncClient",
     "BlockingContext",
     "Client",

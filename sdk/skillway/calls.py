@@ -1,6 +1,7 @@
 """Making a call. Clients and agents' contexts share these methods."""
 
 import contextlib
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
@@ -55,6 +56,10 @@ class Reply:
 def check_label(name: str, text: str) -> str:
     if len(text) > MAX_LABEL_LENGTH:
         raise LimitExceeded(f"The {name} is past the limit of {MAX_LABEL_LENGTH} characters.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput(f"The {name} is not valid Unicode.") from None
     return text
 
 
@@ -70,7 +75,9 @@ def _frame_fields(name: str, input: Any, options: CallOptions, *, events: bool) 
         if value is None:
             continue
         if option == "timeout":
-            fields["timeout_seconds"] = min(options["timeout"] or 0, LONGEST_TIMEOUT)
+            if not isinstance(value, int | float) or math.isnan(value):
+                raise InvalidInput(f"The timeout must be a number of seconds, not {value!r}.")
+            fields["timeout_seconds"] = min(value, LONGEST_TIMEOUT)
         elif option in ("version", "sticky_key"):
             fields[option] = check_label(option, str(value))
         else:

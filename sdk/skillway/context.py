@@ -40,6 +40,7 @@ class Scope:
     deadline: float
     emit: Emit | None  # None when the caller is not reading events.
     incoming: Incoming | None  # None when the call did not come down a link.
+    flagged: bool = False
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("skillway_scope", default=None)
@@ -110,6 +111,11 @@ class _CallFacts:
 
         logger: FilteringBoundLogger = structlog.get_logger(self._scope.resources.name)
         return logger
+
+    def flag(self, reason: str) -> None:
+        """Report that this call's answer is bad. The caller still gets it; a rollout counts it."""
+        self._scope.flagged = True
+        self.log.warning("a bad outcome", reason=reason)
 
 
 class Context(_CallFacts, Caller):

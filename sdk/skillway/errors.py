@@ -9,6 +9,7 @@ SkillwayError
 
 import re
 from enum import IntEnum
+from typing import Any, Self
 
 from grpc import StatusCode
 
@@ -60,6 +61,10 @@ class MeshError(SkillwayError):
     def __str__(self) -> str:
         return self.message
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without calling the constructor, since an author's subclass may have its own.
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class SkillError(MeshError):
     """An expected failure, which reaches the caller with `code` as its `reason`.
@@ -70,14 +75,13 @@ class SkillError(MeshError):
     """
 
     def __init__(self, code: str | StatusCode, message: str) -> None:
-        super().__init__(message)
+        super().__init__(str(message))
         self.reason = code.name if isinstance(code, StatusCode) else code
         if self.reason == "OK" or not re.fullmatch(r"[A-Za-z][\w.-]{0,62}", self.reason, re.ASCII):
             raise ValueError(
                 f"{self.reason[:70]!r} cannot be an error code. "
                 'Write SkillError("NOT_FOUND", "what happened"), the code first.'
             )
-        self.args = (self.reason, message)  # So that it can be copied and pickled.
         self.code = StatusCode.__members__.get(self.reason, StatusCode.FAILED_PRECONDITION)
         if self.code is StatusCode.UNAVAILABLE:
             self.blame = Blame.BACKEND
@@ -166,6 +170,12 @@ class OutcomeUnknown(MeshError):
     reason, code, blame = "OUTCOME_UNKNOWN", StatusCode.UNKNOWN, Blame.BACKEND
 
 
+class DependencyFailed(MeshError):
+    """An agent with side effects had started when something beneath it was unavailable or full."""
+
+    reason, code, blame = "DEPENDENCY_FAILED", StatusCode.ABORTED, Blame.DEPENDENCY
+
+
 class ServiceFailed(MeshError):
     """The service raised an exception that is not a `SkillError`."""
 
@@ -176,3 +186,40 @@ class InvalidOutput(MeshError):
     """The service's output or event breaks its contract."""
 
     reason, code, blame = "INVALID_OUTPUT", StatusCode.INTERNAL, Blame.BACKEND
+
+
+class Disabled(MeshError):
+    """An operator has taken the service or version out of traffic."""
+
+    reason, code, started = "DISABLED", StatusCode.UNAVAILABLE, False
+
+
+class Refused(MeshError):
+    """An operator's command does not apply. Nothing was changed."""
+
+    reason, code, started = "REFUSED", StatusCode.FAILED_PRECONDITION, False
+
+
+class BreakingChange(MeshError):
+    """A version's contract could break the callers of the stable one. Nothing was changed."""
+
+    reason, code, started = "BREAKING_CHANGE", StatusCode.FAILED_PRECONDITION, False
+
+
+class Conflict(MeshError):
+    """Someone else changed the same service first. Nothing was changed."""
+
+    reason, code, started = "CONFLICT", StatusCode.ABORTED, False
+
+    @classmethod
+    def over(cls, service: str) -> Self:
+        return cls(
+            f"Another operator or router changed '{service}' first, so this change was not made. "
+            "Look at `skillway rollout status`, and try again if it still applies."
+        )
+
+
+class StoreUnavailable(MeshError):
+    """A command needs the store, which is down."""
+
+    reason, code, started = "STORE_UNAVAILABLE", StatusCode.UNAVAILABLE, False

@@ -35,7 +35,7 @@ def configure(service: str, level: str = "info") -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(
         formatter(
-            foreign_pre_chain=annotate,
+            foreign_pre_chain=[structlog.stdlib.ExtraAdder(), *annotate],
             processors=[formatter.remove_processors_meta, _redact, render],
         )
     )

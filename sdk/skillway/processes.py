@@ -1,4 +1,4 @@
-"""Long-running processes: children that cannot outlive their parent, and a quieter collector."""
+"""Long-running processes: tuning one, ending one, and children that cannot outlive one."""
 
 import contextlib
 import gc
@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,13 @@ def tune_collector() -> None:
     """For a server that has started up. By default, every batch of calls sets off a collection."""
     gc.freeze()
     gc.set_threshold(10_000)
+
+
+def exit_despite_threads() -> None:
+    """For a server that has shut down. Python would wait for ever on a thread that is stuck."""
+    last_resort = threading.Timer(3, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 class Nursery:

@@ -99,17 +99,24 @@ class Schema:
                 ValidationErrorKind.AnyOf(context=branches)
                 | ValidationErrorKind.OneOfNotValid(context=branches)
             ):
-                # A branch of the right type says most: `Address | None` given a bad address.
-                types = []
-                for first, *_ in filter(None, branches):
-                    if first.instance_path != path or not isinstance(
-                        first.kind, ValidationErrorKind.Type
-                    ):
-                        return self._explain(first, root)
-                    types += first.kind.types
-                return f"{subject} must be of type {' or '.join(types)}, not {found}"
+                return self._explain_union([each for each in branches if each], path, root) or (
+                    f"{subject} must be of type {' or '.join(_types_of(branches))}, not {found}"
+                )
             case _:
                 return f"{subject} is wrong: {error.message[:300]}"
+
+    def _explain_union(
+        self, branches: list[list[ValidationError]], path: list[str | int], root: dict[str, Any]
+    ) -> str | None:
+        """The complaint of the member that was most likely meant, if any is of the right type."""
+        typed = [each for each in branches if not _is_wrong_type(each[0], path)]
+        tags = [[error for error in each if _is_wrong_tag(error, path)] for each in typed]
+        if len(typed) > 1 and all(tags):
+            known = [_expected(first) for first, *_ in tags]
+            field = field_path(tags[0][0].instance_path)
+            return f"field '{field}' must be one of {json.dumps(known, ensure_ascii=False)[:300]}"
+        ranked = sorted(zip(tags, typed, strict=True), key=lambda pair: tuple(map(len, pair)))
+        return self._explain(ranked[0][1][0], root) if ranked else None
 
     @property
     def _fields(self) -> dict[str, Any]:
@@ -120,3 +127,20 @@ class Schema:
         """A missing field is often a misspelt one."""
         stray = None if path else next((name for name in root if name not in self._fields), None)
         return "" if stray is None else f", and there is no field {quoted(stray)}"
+
+
+def _is_wrong_type(error: ValidationError, path: list[str | int]) -> bool:
+    return error.instance_path == path and isinstance(error.kind, ValidationErrorKind.Type)
+
+
+def _is_wrong_tag(error: ValidationError, path: list[str | int]) -> bool:
+    is_constant = isinstance(error.kind, ValidationErrorKind.Constant)
+    return is_constant and len(error.instance_path) <= len(path) + 1
+
+
+def _expected(error: ValidationError) -> Any:
+    return getattr(error.kind, "expected_value", None)
+
+
+def _types_of(branches: list[list[ValidationError]]) -> list[str]:
+    return [name for each in branches if each for name in getattr(each[0].kind, "types", ())]

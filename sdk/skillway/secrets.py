@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(api_?key|key|token|secret|password|passwd|credentials?)($|_)", re.I
-)
+_SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth"
+_SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
 _SHORTEST_SECRET = 6  # Hiding "1" or "true" wherever it appears would garble everything.
 MASK = "[hidden]"
@@ -31,7 +30,7 @@ def _secrets_in(name: str, value: Any) -> Iterator[str]:
         yield value
     elif isinstance(value, Mapping):
         for key, member in value.items():
-            yield from _secrets_in(str(key), member)
+            yield from _secrets_in(f"{name}.{key}", member)
     elif isinstance(value, list | tuple):
         for member in value:
             yield from _secrets_in(name, member)

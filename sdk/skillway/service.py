@@ -55,7 +55,7 @@ class Service(Generic[P, R]):
 
         functools.update_wrapper(self, function)
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         self.settings_model = options.get("settings")
         self.steps: dict[str, Callable[..., Any]] = {}
         try:
@@ -110,7 +110,7 @@ class Service(Generic[P, R]):
 
 
 def _check_options(options: ServiceOptions, uses: Sequence[str] | None) -> None:
-    for option in options.keys() - ServiceOptions.__annotations__.keys():
+    if option := min(options.keys() - ServiceOptions.__annotations__.keys(), default=None):
         hint = suggest(option, ServiceOptions.__annotations__).rstrip(".")
         hint = "Only an @agent calls other services" if option == "uses" else hint
         raise ValueError(f"there is no option '{option}'. {hint}")

@@ -1,13 +1,16 @@
 """Turns a function's types and docstring into schemas, and JSON into its arguments and back."""
 
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, NotRequired
 
 import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, with_config
+from pydantic import Field, PydanticUserError, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema, to_json
 from typing_extensions import TypedDict
 
 from skillway.context import BlockingContext, Context
@@ -42,9 +45,11 @@ class Signature:
         arguments = with_config(extra="forbid")(TypedDict("Input", fields))  # type: ignore[operator]
         try:
             self._input: TypeAdapter[dict[str, Any]] = TypeAdapter(arguments)
-            self._output = _output_adapter(hints.get("return", Any))
-            self.input_schema = self._input.json_schema()
-            returned = self._output.json_schema(mode="serialization")
+            self._output: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+            self.input_schema = self._input.json_schema(schema_generator=_PortablePatterns)
+            returned = self._output.json_schema(
+                mode="serialization", schema_generator=_PortablePatterns
+            )
         except PydanticUserError as error:
             cause = error.message.split(". ")[0]
             raise ValueError(f"it uses a type that has no JSON form: {cause}") from error
@@ -63,7 +68,32 @@ class Signature:
     def output(self, value: Any) -> bytes:
         """Raises `ValueError` if `value` is not what the function says that it returns."""
         value = self._output.validate_python(value, by_name=True)
-        return as_object(self._output.dump_json(value, by_alias=True, warnings="error"))
+        payload = self._output.dump_json(value, by_alias=True, warnings="error")
+        if b"null" in payload:  # Which is what pydantic makes of a number that JSON cannot hold.
+            faithful = to_json(
+                self._output.dump_python(value), serialize_unknown=True, bytes_mode="hex"
+            )
+            if any(faithful.count(word) > payload.count(word) for word in (b"NaN", b"Infinity")):
+                raise ValueError("it holds NaN or infinity, which JSON cannot carry")
+        return as_object(payload)
+
+
+class _PortablePatterns(GenerateJsonSchema):
+    """In JSON Schema, `\\w` and `\\d` are ASCII only. In pydantic, they take any script."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchema:
+        generated = super().str_schema(schema)
+        if "pattern" in generated:
+            generated["pattern"] = re.sub(r"\[(?:\\.|[^]])+]|\\.", _spell_out, generated["pattern"])
+        return generated
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    word = r"\p{Alphabetic}\p{M}\p{Nd}\p{Pc}"
+    members = {r"\w": word, r"\d": r"\p{Nd}", r"\D": r"\P{Nd}"}
+    if match[0].startswith("["):
+        return re.sub(r"\\.", lambda escape: members.get(escape[0], escape[0]), match[0])
+    return {**members, r"\w": f"[{word}]", r"\W": f"[^{word}]"}.get(match[0], match[0])
 
 
 def as_object(payload: bytes) -> bytes:
@@ -83,14 +113,6 @@ def _input_field(hint: Any, default: Any, description: str | None) -> Any:
         return hint
     field = default if isinstance(default, FieldInfo) else Field(default=default)
     return Annotated[hint, field] if field.is_required() else NotRequired[Annotated[hint, field]]
-
-
-def _output_adapter(hint: Any) -> TypeAdapter[Any]:
-    try:
-        # Pydantic would turn NaN into null. Left as NaN, it is refused as not being JSON.
-        return TypeAdapter(hint, config=ConfigDict(ser_json_inf_nan="constants"))
-    except PydanticUserError:
-        return TypeAdapter(hint)  # A model or dataclass, which has a config of its own.
 
 
 def _describe_attributes(schema: JsonSchema) -> None:

@@ -44,6 +44,9 @@ class Client(BlockingCaller):
         if os.getpid() != _loop_owner:
             work.close()
             raise SetupError(_FORKED)
+        if not self._hang_up.alive:
+            work.close()
+            raise SetupError("The client is closed. Make another.")
         return super()._wait(work)
 
 

@@ -214,6 +214,7 @@ def test_the_demo_shows_what_it_measured(stage):
 
     assert (done.returncode, done.stderr) == (0, "")
     assert "1,500 words" in done.stdout
+    assert int(re.search(r"rolled back: .*\n.* and (\d+) of the calls", done.stdout)[1]) <= 10
     assert 40 < int(re.search(r"2.0.0 served (\d+) of 1000", done.stdout)[1]) < 160
     assert re.search(r"DEADLINE_EXCEEDED after .* naming 'proofread'", done.stdout)
     assert re.search(

@@ -257,3 +257,26 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_reload_does_not_wait_for_another_version_that_is_down(stage):
+    stage.write("one.py", GREET)
+    stage.write("two.py", GREET.replace("1.0.0", "2.0.0") + "greet.on_start(lambda: 1 / 0)")
+    client = stage.dev(".")
+    old = pid_of(stage, "greet")
+
+    stage.write("one.py", GREET.replace("hello", "howdy"))
+
+    eventually(lambda: not psutil.pid_exists(old))
+    assert {greeting(client) for _ in range(20)} == {"howdy"}
+
+
+def test_a_save_replaces_one_that_is_still_loading(stage):
+    stage.write("greet.py", GREET)
+    client = stage.dev("greet.py")
+
+    stage.write("greet.py", GREET + "open('loading', 'w')\nimport time\ntime.sleep(100)")
+    eventually((stage.folder / "loading").exists)
+    stage.write("greet.py", GREET.replace("hello", "fixed"))
+
+    eventually(lambda: greeting(client) == "fixed")

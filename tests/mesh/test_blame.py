@@ -109,3 +109,11 @@ def test_when_a_child_hangs_the_child_is_blamed(mesh):
 
     assert error.service == "leaf"
     assert (mesh.state(mesh.boss), mesh.state(mesh.leaf)) == ("READY", "RESTING")
+
+
+def test_an_expected_failure_shows_that_the_instance_is_well(mesh):
+    for _ in range(3):
+        failure(mesh.call, "leaf", {"do": "raise"})
+        failure(mesh.call, "leaf", {"do": "NOT_FOUND"})
+
+    assert mesh.state(mesh.leaf) == "READY"

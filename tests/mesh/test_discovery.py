@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from skillway import directory
 from skillway.v1 import registry_pb2, registry_pb2_grpc
 from support.stage import Puppet, eventually, failure, free_port
 
@@ -73,12 +72,12 @@ def test_the_router_redials_at_a_steady_pace_however_long_a_backend_is_down(stag
 def test_only_a_host_and_port_may_register(stage, address):
     stage.start()
 
-    error = failure(
-        directory.ask,
-        stage.router.address,
-        lambda channel: registry_pb2_grpc.RegistryStub(channel).Register,
-        registry_pb2.RegisterRequest(address=address),
-    )
+    def register():
+        with stage.router.admin.channel() as channel:
+            request = registry_pb2.RegisterRequest(address=address)
+            registry_pb2_grpc.RegistryStub(channel).Register(request)
+
+    error = failure(register)
 
     assert "is not an address" in error.message
     assert not stage.router.listing().unused

@@ -264,7 +264,7 @@ def test_the_less_loaded_instance_gets_the_call(stage):
         busy.kill()
 
 
-def test_an_agent_that_a_nested_refusal_reached_is_not_taken_as_never_started(stage):
+def test_a_childs_refusal_does_not_invite_repeating_an_agent_with_side_effects(stage):
     client = stage.start()
     boss = ("boss", {"uses": ["leaf"], **WRITES})
     *bosses, leaf = stage.puppets(boss, boss, "leaf")
@@ -273,5 +273,59 @@ def test_an_agent_that_a_nested_refusal_reached_is_not_taken_as_never_started(st
 
     error = failure(client.call, "boss", nested("leaf"))
 
-    assert (error.reason, error.service, error.started) == ("UNAVAILABLE", "leaf", True)
+    assert (error.reason, error.service, error.started) == ("DEPENDENCY_FAILED", "leaf", True)
+    assert sum(each.runs for each in bosses) == 1
+
+
+def test_an_agent_that_makes_a_bad_call_is_at_fault_so_stable_answers(stage):
+    stage.write(
+        "app.py",
+        """
+from datetime import date
+from skillway import Effects, agent, skill
+safe = {"effects": Effects.READ_ONLY}
+
+@skill(**safe)
+def child(n: int): return n
+@agent(name="boss", version="1", uses=["child"], **safe)
+async def good(ctx): return await ctx.call("child", {"n": 1})
+@agent(name="boss", version="2", uses=["child"], **safe)
+async def bad(ctx): return await ctx.call("child", {"num": 1})
+
+@skill(**safe)
+def main(when: str): raise RuntimeError("boom")
+@skill(**safe)
+def picky(when: date): return "picky"
+@skill(**safe)
+def easy(when: str): return "easy"
+""",
+    )
+    stage.write(
+        "skillway.yaml", "routes: {boss: {weights: {2: 1}}, main: {fallback: [picky, easy]}}"
+    )
+    client = stage.dev()
+
+    assert client.invoke("boss").version == "1.0.0"
+    assert "'boss' made a bad call" in failure(client.call, "boss", version="2").message
+    assert client.invoke("main", {"when": "tomorrow"}).served_by == "easy", (
+        "picky's own check refuses"
+    )
+
+
+def test_a_side_effect_beneath_an_agent_counts_even_after_its_version_is_forgotten(stage):
+    client = stage.start(discovery={"forget_after": "100ms"})
+    boss = ("boss", {"uses": ["pay"]})
+    *bosses, old, _ = stage.puppets(boss, boss, ("pay", WRITES), ("pay", {"version": "2.0.0"}))
+    input = {"calls": [{"name": "pay"}, {"name": "pay", "input": {"do": "hang"}, "version": "2"}]}
+
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(client.call, "boss", input, timeout=20)
+        eventually(
+            lambda: old.runs and stage.router.versions("pay")["2.0.0"].instances[0].in_flight
+        )
+        old.kill()
+        eventually(lambda: list(stage.router.versions("pay")) == ["2.0.0"])
+        next(each for each in bosses if each.runs).kill()
+
+        assert call.exception().reason == "OUTCOME_UNKNOWN"
     assert sum(each.runs for each in bosses) == 1

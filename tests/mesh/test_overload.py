@@ -99,7 +99,20 @@ async def test_the_cap_holds_for_abandoned_threads_and_across_routers(stage):
                 each.call("napper", {"seconds": 0.4}, timeout=0.05) for each in (one, two) * 2
             )
 
+        await asyncio.to_thread(eventually, stage.router.is_idle)
         assert await one.call("napper", {"seconds": 0}) == {"result": 2}
+
+
+async def test_an_instance_whose_threads_are_all_stuck_passes_calls_to_another(stage):
+    stage.write("napper.py", THREADED.replace("max_concurrency=2", "max_concurrency=1"))
+    stage.write("skillway.yaml", "services: {napper: {run: napper.py, replicas: 2}}")
+    stage.dev()
+
+    async with AsyncClient(stage.router.address) as client:
+        await outcomes([client.call("napper", {"seconds": 60}, timeout=0.5)])
+
+        for _ in range(20):
+            assert await client.call("napper", {"seconds": 0}, timeout=10) == {"result": 1}
 
 
 async def test_a_plain_def_does_not_block_its_service(stage):

@@ -3,11 +3,12 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import pickle
 from typing import Annotated, Any, Literal
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, create_model, field_validator
 
 from skillway import Context, Contract, Effects, SetupError, SkillError, agent, skill, testing
 from support.stage import failure
@@ -144,7 +145,14 @@ def test_an_object_is_returned_as_it_is_and_anything_else_as_result(hint, value,
 
 @pytest.mark.parametrize(
     ("hint", "value"),
-    [(int, "many"), (Point, None), (..., object()), (dict, {"x": float("nan")}), (str, "\ud800")],
+    [
+        (int, "many"),
+        (Point, None),
+        (..., object()),
+        (dict, {"x": float("nan")}),
+        (str, "\ud800"),
+        (create_model("Ratio", x=float | None), {"x": float("inf")}),
+    ],
 )
 def test_output_that_is_not_as_declared_is_the_services_failure(hint, value):
     assert failure(testing.run, returning(hint, value)).reason == "INVALID_OUTPUT"
@@ -195,3 +203,61 @@ def test_errors_survive_pickling():
     own = pickle.loads(pickle.dumps(SkillError("NOT_FOUND", "gone")))
 
     assert (error.reason, own.reason, own.message) == ("INVALID_INPUT", "NOT_FOUND", "gone")
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+    lives: int
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+    barks: bool
+
+
+@pytest.mark.parametrize(
+    ("pet", "complaint"),
+    [
+        ({"kind": "dog"}, "field 'pet.barks' is required"),
+        ({"kind": "dog", "barks": 1}, "field 'pet.barks' must be of type boolean"),
+        ({"kind": "fish"}, """field 'pet.kind' must be one of ["cat", "dog"]"""),
+    ],
+)
+def test_bad_input_for_a_union_is_explained_by_the_member_that_was_meant(pet, complaint):
+    @skill
+    def adopt(pet: Annotated[Cat | Dog, Field(discriminator="kind")]): ...
+
+    assert complaint in failure(testing.run, adopt, {"pet": pet}).message
+
+
+@pytest.mark.parametrize("pattern", [r"^\w+$", r"^[\w.-]+$", r"^\D+\d$"])
+def test_a_pattern_means_to_the_router_what_it_means_to_python(pattern):
+    @skill
+    def name(text: Annotated[str, Field(pattern=pattern)]) -> str:
+        return text
+
+    assert testing.run(name, {"text": "中文é٣"}).output == {"result": "中文é٣"}
+    assert failure(testing.run, name, {"text": "a 1!"}).reason == "INVALID_INPUT"
+
+
+def test_an_error_of_the_authors_own_class_is_an_expected_failure():
+    class OutOfStock(SkillError):
+        def __init__(self, item):
+            super().__init__("OUT_OF_STOCK", f"No {item}.")
+
+    @skill
+    def buy():
+        raise OutOfStock("tea")
+
+    error = failure(testing.run, buy)
+
+    assert (error.reason, error.message) == ("OUT_OF_STOCK", "No tea.")
+
+
+def test_an_async_function_may_be_wrapped_by_a_plain_decorator():
+    async def inner() -> int:
+        return 1
+
+    wrapped = functools.wraps(inner)(lambda: inner())
+
+    assert testing.run(skill(wrapped)).output == {"result": 1}

@@ -179,3 +179,15 @@ def test_a_secret_does_not_reach_the_caller():
     error = failure(testing.run, leaky, settings={"password": "open-sesame"})
 
     assert error.message.endswith("[hidden] was refused by postgres://me:[hidden]@db/app")
+
+
+def test_everything_under_a_secrets_name_is_hidden():
+    class Access(BaseModel):
+        credentials: dict[str, str] = {"pass": "first-secret"}
+        api_keys: list[str] = ["second-secret"]
+
+    @skill(settings=Access)
+    def chatty(ctx: Context) -> None:
+        raise RuntimeError(str(ctx.settings))
+
+    assert "-secret" not in failure(testing.run, chatty).message

@@ -51,6 +51,8 @@ async def puppet(
     facts = {name: getattr(ctx, name) for name in names}
     note("began", tag, **facts)
     try:
+        if do.startswith("nap "):
+            await asyncio.sleep(float(do[4:]))
         for number in range(events):
             await ctx.emit({"number": number, "value": value}, kind="tick")
             ctx.metrics.count("emitted")
@@ -60,6 +62,10 @@ async def puppet(
     except asyncio.CancelledError:
         note("cancelled", tag)
         raise
+    if do == "flag":
+        ctx.flag("as asked")
+    if do == "differ":
+        value = {"customer 7": 1}
     return misbehave(do, value) or Report(value=value, results=results, facts=facts)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from skillway import Client, MeshError, directory
+from skillway import Admin, Client, MeshError
 from skillway.processes import Nursery
 from skillway.testing.live import wait_for_router
 from skillway.v1 import directory_pb2
@@ -97,9 +97,10 @@ class Router(Process):
         super().start()
         facts = wait_for_router(self.process, self.home)
         self.address, self.http_address = facts["address"], facts["http_address"]
+        self.admin = Admin(self.address)
 
     def listing(self):
-        return directory.list_services(self.address)
+        return self.admin.services()
 
     def versions(self, name):
         services = [each for each in self.listing().services if each.name == name]
@@ -117,7 +118,7 @@ class Router(Process):
         return next((each.reason for each in listing.unused if each.address == address), "unknown")
 
     def instances(self, name):
-        versions = directory.describe_service(self.address, name).versions
+        versions = self.admin.describe(name).versions
         return [instance for version in versions for instance in version.instances]
 
     def is_idle(self):
@@ -244,9 +245,10 @@ class Stage:
 class Load:
     """Keeps calls in flight for as long as its block runs, each with a tag of its own."""
 
-    def __init__(self, client, name, input=None, callers=16):
+    def __init__(self, client, name, input=None, callers=16, **options):
         self.replies, self.errors = {}, {}
         self._tags = iter(range(200_000))
+        self._options = options
         self._stop = threading.Event()
         self._threads = [
             threading.Thread(target=self._call, args=(client, name, input)) for _ in range(callers)
@@ -256,7 +258,9 @@ class Load:
         while not self._stop.is_set() and (number := next(self._tags, None)) is not None:
             tag = str(number)
             try:
-                self.replies[tag] = client.invoke(name, {"tag": tag, **(input or {})})
+                self.replies[tag] = client.invoke(
+                    name, {"tag": tag, **(input or {})}, **self._options
+                )
             except MeshError as error:
                 self.errors[tag] = error
                 time.sleep(0.01)

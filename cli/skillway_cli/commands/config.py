@@ -1,8 +1,10 @@
 """`skillway config`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from skillway import secrets
 from skillway_cli import output
@@ -44,12 +46,21 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...]
 
 
 def _without_secrets(path: tuple[str, ...], value: Any) -> Any:
+    if path == ("store",) and value:
+        return re.sub(r"(?<=password=)[^&]*|(?<=:)[^/].*(?=@)", secrets.MASK, value)
+    if path == ("webhooks",):  # Past its host, such a URL is usually a secret.
+        return [hook | {"url": hook["url"] and _host_only(hook["url"])} for hook in value]
     if path[2:3] != ("settings",):
         return value
     if any(map(secrets.is_secret_name, path[3:])):
         return secrets.MASK
     secrets.remember({path[-1]: value})
     return json.loads(secrets.redact(json.dumps(value, ensure_ascii=False)))
+
+
+def _host_only(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}/{secrets.MASK}"
 
 
 def _show(value: Any) -> str:

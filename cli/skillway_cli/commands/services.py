@@ -3,13 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
 
-from skillway import directory
+from skillway.admin import Admin
 from skillway.contract import Contract, JsonSchema
 from skillway.hints import sketch
 from skillway.v1 import directory_pb2 as pb
@@ -19,9 +17,9 @@ from skillway_cli.commands import options
 
 def list_(router: options.RouterAddress = None, as_json: options.AsJson = False) -> None:
     """List the services, their versions, and why any of them gets no traffic."""
-    listing = directory.list_services(options.find_router(router))
+    listing = Admin(options.find_router(router)).services()
     if as_json:
-        output.print_json(_as_json(listing))
+        output.print_message(listing)
         return
     rows = [
         (
@@ -48,24 +46,11 @@ def describe(
     as_json: options.AsJson = False,
 ) -> None:
     """Show a service's contract and instances."""
-    service = directory.describe_service(options.find_router(router), name)
+    service = Admin(options.find_router(router)).describe(name)
     if as_json:
-        output.print_json(_as_json(service))
+        output.print_message(service)
     else:
         output.say("\n\n".join("\n".join(_describe(each, service)) for each in service.versions))
-
-
-def _as_json(message: Message) -> Any:
-    def with_schemas_parsed(fields: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key.removesuffix("_json"): json.loads(value) if key.endswith("_schema_json") else value
-            for key, value in fields.items()
-        }
-
-    fields = MessageToDict(
-        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
-    )
-    return json.loads(json.dumps(fields), object_hook=with_schemas_parsed)
 
 
 def _state(instance: pb.InstanceStatus) -> str:

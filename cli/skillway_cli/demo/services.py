@@ -13,6 +13,12 @@ def word_count_next(text: str) -> Count:
     return Count(words=sum(word_count(line).words for line in text.splitlines()))
 
 
+@skill(name="word_count", version="3.0.0", effects=Effects.READ_ONLY)
+def word_count_with_a_bug(text: str) -> Count:
+    """Count the words in a text, or try to."""
+    return Count.model_validate({"count": len(text.split())})
+
+
 @skill(version="1.0.0", effects=Effects.READ_ONLY)
 def line_splitter(text: str, max_chars: int = 1000) -> Chunks:
     """Split a text after whole lines: cruder than text_splitter, and its fallback."""

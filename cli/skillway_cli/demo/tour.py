@@ -10,8 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from skillway import MeshError, SetupError, directory, testing
+from skillway import MeshError, SetupError, testing
 from skillway.testing import Mesh
+from skillway.v1.admin_pb2 import PHASE_ROLLED_BACK, RolloutStatus
 from skillway_cli.assignments import read_text
 from skillway_cli.demo import services
 from skillway_cli.output import say
@@ -38,7 +39,7 @@ def run_tour(file: str | None) -> None:
     with tempfile.TemporaryFile("w+") as log:
         try:
             with testing.mesh(*built_in, services.__file__, routes=routes, log=log) as mesh:
-                listing = directory.list_services(mesh.address)
+                listing = mesh.admin.services()
                 processes = sum(len(service.versions) for service in listing.services)
                 took = time.monotonic() - began
                 say(f"Started a router and {processes} service processes in {took:.1f} s.")
@@ -46,6 +47,7 @@ def run_tour(file: str | None) -> None:
                 _show_split(mesh, text[:200])
                 _show_deadline(mesh)
                 _show_fallback(mesh, text[:5000])
+                _show_rollback(mesh, text[:200])
         except (SetupError, MeshError):
             log.seek(0)
             say(log.read())
@@ -91,9 +93,7 @@ def _show_deadline(mesh: Mesh) -> None:
         say(f"   The caller got {error.reason} after {took:.2f} s, naming '{error.service}'.")
 
     def measured() -> dict[str, float] | None:
-        report = (
-            directory.describe_service(mesh.address, "proofread").versions[0].instances[0].report
-        )
+        report = mesh.admin.describe("proofread").versions[0].instances[0].report
         return dict(report.metrics) if "ran" in report.metrics else None
 
     times = _eventually(measured, "proofread was not stopped")
@@ -118,6 +118,23 @@ def _show_fallback(mesh: Mesh, text: str) -> None:
     spells = (f"{len(list(calls))} by {name}" for name, calls in itertools.groupby(served))
     say(f"   All {len(served)} calls were answered: {', then '.join(spells)}.")
     say(f"   text_splitter was restarted, and back in use after {took:.1f} s.")
+
+
+def _show_rollback(mesh: Mesh, text: str) -> None:
+    say("\n5. A rollout of word_count 3.0.0, which has a bug, with nobody watching")
+    mesh.admin.start("word_count", "3.0.0")
+    began = time.monotonic()
+    answered: list[object] = []
+
+    def ended() -> RolloutStatus | None:
+        answered.extend(mesh.call("word_count", {"text": text}) for _ in range(10))
+        status = mesh.admin.status("word_count")
+        return status if status.phase == PHASE_ROLLED_BACK else None
+
+    status = _eventually(ended, "the rollout was not rolled back")
+    took, tried = time.monotonic() - began, status.versions[1].calls
+    say(f"   {status.verdict}")
+    say(f"   It took {took:.1f} s and {tried} of the calls. All {len(answered):,} were answered.")
 
 
 def _eventually(attempt: Callable[[], T | None], complaint: str) -> T:

@@ -23,6 +23,7 @@ log = structlog.get_logger(service="dev")
 class Keeper:
     def __init__(self, launch: Launch, nursery: Nursery, router: Router, book: AddressBook) -> None:
         self.launch = launch
+        self.born = time.monotonic()
         self.crashes = 0
         self._nursery = nursery
         self._router = router

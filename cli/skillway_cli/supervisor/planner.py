@@ -1,7 +1,6 @@
 """Turns wishes into the processes to run, by asking a child what each file holds."""
 
 import asyncio
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict
 
+from skillway import tasks
 from skillway.contract import Contract
 from skillway.host.loader import is_path, split_target
 from skillway.processes import Nursery
@@ -43,27 +43,61 @@ class Plan:
 
 @dataclass
 class _Finding:
-    files: Stamps
     launches: list[Launch]
     error: str | None = None
 
 
+@dataclass
+class _Inspection:
+    files: Stamps  # As they were when it began, so that a save during it is not missed.
+    task: "asyncio.Task[None] | None" = None
+    finding: _Finding | None = None  # Until it ends, that of the inspection before.
+
+
 class Planner:
+    """Inspections run in the background, so that a file which is slow to load holds up no other."""
+
     def __init__(self, targets: Sequence[str], nursery: Nursery) -> None:
         self._targets = targets
         self._nursery = nursery
-        self._findings: dict[Wish, _Finding] = {}
-        self._inspections = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+        self._inspections: dict[Wish, _Inspection] = {}
+
+    @property
+    def loading(self) -> list[str]:
+        running = (
+            wish for wish, each in self._inspections.items() if each.task and not each.task.done()
+        )
+        return list(dict.fromkeys(wish.target for wish in running))
 
     def fingerprint(self, loaded: Loaded) -> object:
-        """Changes whenever a new plan might differ."""
-        files = {file for finding in self._findings.values() for file, _ in finding.files}
+        """Changes whenever `refresh` has something to do."""
+        files = {file for each in self._inspections.values() for file, _ in each.files}
         return all_wishes(self._targets, loaded), _stamps(files)
 
-    async def plan(self, loaded: Loaded) -> Plan:
-        wishes = all_wishes(self._targets, loaded)
-        findings = await asyncio.gather(*map(self._examine, wishes))
-        self._findings = dict(zip(wishes, findings, strict=True))
+    async def refresh(self, loaded: Loaded) -> None:
+        """Begin to inspect whatever is new or has been saved, instead of any older inspection."""
+        earlier, self._inspections = self._inspections, {}
+        # What ran before keeps running, until what replaces it has loaded.
+        findings = {(wish.target, wish.name): each.finding for wish, each in earlier.items()}
+        for wish in all_wishes(self._targets, loaded):
+            files = (
+                {file for file, _ in earlier[wish].files} if wish in earlier else _own_file(wish)
+            )
+            if wish in earlier and earlier[wish].files == _stamps(files):
+                self._inspections[wish] = earlier.pop(wish)
+            else:
+                inspection = _Inspection(
+                    _stamps(files), finding=findings.get((wish.target, wish.name))
+                )
+                inspection.task = asyncio.create_task(self._inspect(wish, inspection))
+                self._inspections[wish] = inspection
+        await tasks.stop(*(each.task for each in earlier.values() if each.task))
+
+    async def stop(self) -> None:
+        await tasks.stop(*(each.task for each in self._inspections.values() if each.task))
+
+    def plan(self) -> Plan:
+        findings = [each.finding for each in self._inspections.values() if each.finding]
         errors = [finding.error for finding in findings if finding.error]
         launches: list[Launch] = []
         owners: dict[str, Launch] = {}
@@ -81,29 +115,33 @@ class Planner:
                 launches.append(launch)
         return Plan(launches, list(dict.fromkeys(errors)))
 
-    async def _examine(self, wish: Wish) -> _Finding:
-        known = self._findings.get(wish)
-        if known and known.files == _stamps({file for file, _ in known.files}):
-            return known
-        source = split_target(wish.target)[0]
-        own_file = {source} if is_path(source) else set()
-        async with self._inspections, spawned(self._nursery, wish, task="inspect") as process:
+    async def _inspect(self, wish: Wish, inspection: _Inspection) -> None:
+        async with spawned(self._nursery, wish, task="inspect") as process:
             answer = await process.answer()
-        files = {*own_file, *answer.get("files", ())}
-        if "error" not in answer and (answer["contracts"] or wish.scanned):
-            code = _stamps(files)
-            return _Finding(code, list(_launches(wish, answer["contracts"], code)))
-        # What ran before keeps running. The fix may be a new file, which changes its folder.
-        earlier = (
-            f for w, f in self._findings.items() if (w.target, w.name) == (wish.target, wish.name)
+        files = {*_own_file(wish), *answer.get("files", ())}
+        error = answer.get("error") or (
+            None if answer["contracts"] or wish.scanned else no_service(wish.target)
         )
-        launches = next((finding.launches for finding in earlier), [])
-        error = answer.get("error") or no_service(wish.target)
-        error = error if "files" in answer else f"{source}: {error}"  # It died without a word.
-        files |= {str(Path(file).parent) for file in own_file}
-        return _Finding(
-            _stamps(files), launches, f"{wish.origin}: {error}" if wish.origin else error
+        if error:  # The fix may be a new file, which changes its folder.
+            files |= {str(Path(file).parent) for file in _own_file(wish)}
+        before = dict(inspection.files)
+        inspection.files = code = tuple(
+            (file, before.get(file, now)) for file, now in _stamps(files)
         )
+        if not error:
+            inspection.finding = _Finding(list(_launches(wish, answer["contracts"], code)))
+            return
+        where = [
+            wish.origin,
+            "" if "files" in answer else wish.target,
+        ]  # If it died without a word.
+        launches = inspection.finding.launches if inspection.finding else []
+        inspection.finding = _Finding(launches, ": ".join([*filter(None, where), error]))
+
+
+def _own_file(wish: Wish) -> set[str]:
+    source = split_target(wish.target)[0]
+    return {source} if is_path(source) else set()
 
 
 def _launches(wish: Wish, contracts: dict[str, Any], code: Stamps) -> Iterator[Launch]:

@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails
 
 from skillway.errors import SetupError
 from skillway.hints import field_path
-from skillway_router.config.model import Config, UnknownKey
+from skillway_router.config.model import Config
+from skillway_router.config.section import UnknownKey
 from skillway_router.config.yaml_file import KeyPath, read_yaml
 
 PROJECT_FILES = ("skillway.yaml", "skillway.yml")

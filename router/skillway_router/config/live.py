@@ -10,7 +10,7 @@ from skillway_router.config.layers import Layers
 from skillway_router.config.model import Config
 
 POLL_INTERVAL = 0.2
-_FIXED_AT_START = ("host", "port", "http_port", "data", "log_level")
+_FIXED_AT_START = ("host", "port", "http_port", "data", "store", "log_level")
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ class LiveConfig:
             await asyncio.sleep(POLL_INTERVAL)
             current = await asyncio.to_thread(self._contents)
             # Only once it has settled, since half a file can be valid YAML.
-            if current == previous != self._applied:
+            if current == previous and current != self._applied:
                 self._applied = current
                 await self._reload()
             previous = current

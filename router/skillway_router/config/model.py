@@ -2,73 +2,32 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
     field_validator,
-    model_validator,
 )
 
-from skillway.contract import check_name, full_version
-from skillway.hints import suggest
+from skillway.contract import full_version
 from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
 from skillway.wire import addresses
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD
 from skillway_router.config.durations import Duration
-
-T = TypeVar("T")
-
-
-def _check_address(address: str) -> str:
-    addresses.split(address)
-    return address
-
-
-def _check_variable(name: str) -> str:
-    if not name.isidentifier():
-        raise ValueError("list the names of variables, such as [API_KEY], without their values")
-    return name
-
-
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("it must be a number")
-    return value
-
-
-Name = Annotated[str, AfterValidator(check_name)]
-Address = Annotated[str, AfterValidator(_check_address)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
-Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
-Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_a_switch)]
-OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-
-
-class UnknownKey(ValueError):
-    def __init__(self, key: str, known: list[str]) -> None:
-        super().__init__(f"there is no such key. {suggest(key, known)}")
-        self.key = key
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return {} if values is None else values
-        for key in values:
-            if key not in cls.model_fields:
-                raise UnknownKey(key, list(cls.model_fields))
-        # A key with nothing after it, such as `routes:` above commented lines, is a key unset.
-        return {key: value for key, value in values.items() if value is not None}
+from skillway_router.config.rollout import RolloutPolicy
+from skillway_router.config.section import (
+    Address,
+    Count,
+    Name,
+    OneOrMore,
+    Port,
+    Positive,
+    Section,
+    Variable,
+)
+from skillway_router.config.webhooks import Webhook
 
 
 class Limits(Section):
@@ -95,6 +54,7 @@ class Route(Section):
     retries: Count = 2
     max_queue: Count = 1024
     breaker: BreakerPolicy = BreakerPolicy()
+    rollout: RolloutPolicy = RolloutPolicy()
 
     @field_validator("weights")
     @classmethod
@@ -108,6 +68,8 @@ def check_weights(weights: dict[str, float]) -> dict[str, float]:
         raise ValueError("a version is listed twice ('1.3' and '1.3.0' are the same)")
     if not all(0 <= weight < math.inf for weight in weights.values()):
         raise ValueError("a weight must be a number, zero or more")
+    if sum(weights.values()) == math.inf:
+        raise ValueError("the weights are too large to add up")
     if not any(weights.values()):
         raise ValueError("the weights are all zero: give one version some traffic")
     return spelt_out
@@ -126,7 +88,7 @@ class Discovery(Section):
 class ServiceEntry(Section):
     run: Annotated[OneOrMore[str], Field(min_length=1)]
     replicas: Annotated[Positive, Field(le=64)] = 1
-    env: OneOrMore[Annotated[str, AfterValidator(_check_variable)]] = []
+    env: OneOrMore[Variable] = []
     settings: dict[str, Any] = {}
 
 
@@ -138,6 +100,7 @@ class Config(Section):
     port: Port = addresses.DEFAULT_PORT
     http_port: Port = addresses.DEFAULT_PORT + 1
     data: Path = Path(".skillway")
+    store: str | None = None
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
     ] = "info"
@@ -146,6 +109,7 @@ class Config(Section):
     discovery: Discovery = Discovery()
     services: dict[Name, ServiceEntry] = {}
     routes: dict[Name, Route] = {}
+    webhooks: list[Webhook] = []
 
     def route(self, name: str) -> Route:
         return self.routes.get(name, _DEFAULT_ROUTE)

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import grpc
 
+from skillway.errors import MeshError
 from skillway.v1 import directory_pb2 as pb
 from skillway.v1.directory_pb2_grpc import DirectoryServicer
 from skillway.v1.service_pb2 import DescribeRequest
@@ -45,8 +45,10 @@ class DirectoryDoor(DirectoryServicer):
         self, request: pb.DescribeServiceRequest, context: RpcContext
     ) -> pb.ServiceStatus:
         mesh = self._dispatcher.mesh
-        if not (versions := mesh.catalog.services.get(request.name)):
-            failures.set_status(context, choice.unknown_service(request.name, mesh.catalog))
+        try:
+            versions = mesh.catalog.services[mesh.catalog.find_stable(request.name).name]
+        except MeshError as error:
+            failures.set_status(context, error)
             return pb.ServiceStatus()
         status = _service_status(request.name, mesh)
         instances = (each for version in versions.values() for each in version.instances)
@@ -62,12 +64,7 @@ async def _add_report(instance: Instance, entry: pb.InstanceStatus) -> None:
 
 def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
     catalog, route = mesh.catalog, mesh.config.route(name)
-    weights = route.weights or {catalog.stable(name).number: 1}
-    shares: Counter[Version] = Counter()
-    for number, weight in weights.items():
-        version = choice.version_or_stable(name, number, catalog)
-        if version.instances and not version.cycle:
-            shares[version] += weight / sum(weights.values())  # type: ignore[assignment]
+    shares = choice.shares(name, mesh)
     return pb.ServiceStatus(
         name=name,
         fallback=route.fallback,
@@ -75,8 +72,8 @@ def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
             pb.VersionStatus(
                 contract=version.contract.to_proto(),
                 stable=version is catalog.stable(name),
-                share=shares[version],
-                notes=list(_notes(version, shares[version], mesh)),
+                share=shares.get(version, 0),
+                notes=list(_notes(version, shares.get(version, 0), mesh)),
                 instances=map(_instance_status, version.instances),
             )
             for version in catalog.services[name].values()
@@ -85,17 +82,24 @@ def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
 
 
 def _notes(version: Version, share: float, mesh: Mesh) -> Iterator[str]:
-    catalog, route = mesh.catalog, mesh.config.route(version.name)
+    catalog, weights = mesh.catalog, mesh.weights(version.name)
+    judge = mesh.traffic.judges.get(version.name)
     stable = catalog.stable(version.name)
     if version.cycle:
         yield f"refused, as its uses form a cycle: {version.cycle}"
+    elif version.disabled:
+        yield "disabled by an operator"
     elif not version.instances:
         yield "no instance is ready"
+    elif version.rolled_back and not share:
+        yield "pinned calls only: it was rolled back"
     elif version is not stable and version is catalog.acting_stable(version.name):
-        yield f"standing in for {stable.number}, which has no instance"
+        yield f"standing in for {stable.number}, which can take no calls"
+    elif judge and judge.rollout.candidate == version.number:
+        yield f"the candidate of a rollout, which is {judge.rollout.phase.replace('_', ' ')}"
     elif not share and not stable.instances and (breaks := catalog.breaks(stable, version)):
         yield f"cannot stand in for {stable.number}: {breaks[0]}"
-    elif not share and route.weights:
+    elif not share and weights:
         yield "pinned calls only: the route gives it no weight"
     elif not share:
         yield f"pinned calls only: {stable.number} is stable, and the route has no weights"
@@ -103,7 +107,7 @@ def _notes(version: Version, share: float, mesh: Mesh) -> Iterator[str]:
         if name not in catalog.services:
             yield f"uses '{name}', which is not running"
     if version is stable:
-        for number in sorted(route.weights.keys() - catalog.services[version.name].keys()):
+        for number in sorted(weights.keys() - catalog.services[version.name].keys()):
             yield f"also takes the weight of {number}, which is not running"
 
 

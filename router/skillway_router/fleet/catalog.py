@@ -2,13 +2,26 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from skillway.contract import Contract, Effects
+from skillway.contract import Contract, Effects, full_version
+from skillway.errors import UnknownService, UnknownVersion
+from skillway.hints import quoted, suggest
 from skillway_router.fleet import dependencies
 from skillway_router.fleet.compatibility import Break, effects_breaks
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """What operators and rollouts have decided about a service's versions."""
+
+    stable: str | None = None
+    candidate: str | None = None
+    rolled_back: frozenset[str] = frozenset()
+    disabled: frozenset[str] = frozenset()
+    wholly_disabled: bool = False
 
 
 class Catalog:
@@ -17,15 +30,19 @@ class Catalog:
     def __init__(self, clock: Callable[[], float], *, allow_redefinition: bool = False) -> None:
         """With `allow_redefinition`, as under `dev`, the newest contract of a version wins."""
         self.services: dict[str, dict[str, Version]] = {}  # Versions run from the lowest.
+        self._standings: dict[str, Standing] = {}
+        self._stable: dict[str, Version] = {}
         self._clock = clock
         self._allow_redefinition = allow_redefinition
 
     def join(self, instance: Instance) -> None:
         """Start sending calls to an instance. Raises `ValueError` if it is refused."""
         contract = instance.contract
-        version = self.services.get(contract.name, {}).get(contract.version)
+        version = self.version(contract.name, contract.version)
         if version and version.contract != contract:
-            if version.instances and not self._allow_redefinition:
+            # A candidate passed the gate with the contract that it had.
+            is_candidate = version.number == self._standing(version.name).candidate
+            if (version.instances or is_candidate) and not self._allow_redefinition:
                 raise ValueError(
                     f"its contract differs from that of the running {contract.label} in "
                     f"{_differences(version.contract, contract)}. Give it a new version"
@@ -37,36 +54,74 @@ class Catalog:
 
     def leave(self, instance: Instance) -> None:
         contract = instance.contract
-        version = self.services.get(contract.name, {}).get(contract.version)
+        version = self.version(contract.name, contract.version)
         if version and instance in version.instances:
             version.instances.remove(instance)
             if not version.instances:
                 version.empty_since = self._clock()
 
+    def set_standing(self, name: str, standing: Standing, stable: Contract | None) -> None:
+        self._standings[name] = standing
+        # Under `dev`, a stored version that the project no longer has is simply gone.
+        if stable and not self._allow_redefinition and not self.version(name, stable.version):
+            self._define(stable)
+        self._settle(name)
+
     def forget(self, name: str, number: str) -> None:
-        versions = self.services.get(name, {})
-        if versions.pop(number, None):
-            if not versions:
-                del self.services[name]
-            self._find_cycles()
+        if self.services.get(name, {}).pop(number, None):
+            self._settle(name)
 
     def forget_abandoned(self, after: float) -> None:
         """Drop versions that have had no instance for `after` seconds, if another has some."""
         cutoff = self._clock() - after
         for name, versions in list(self.services.items()):
-            if any(version.instances for version in versions.values()):
-                for version in [each for each in versions.values() if each.empty_since <= cutoff]:
-                    self.forget(name, version.number)
+            abandoned = [each for each in versions.values() if each.empty_since <= cutoff]
+            if abandoned and any(version.instances for version in versions.values()):
+                standing, stable = self._standing(name), self.stable(name)
+                # Stable gives way to a stand-in through the store, so that every router agrees.
+                relieved = stable.number if self.acting_stable(name) is not stable else None
+                for version in abandoned:
+                    if version.number not in (standing.stable, standing.candidate, relieved):
+                        self.forget(name, version.number)
+
+    def version(self, name: str, number: str) -> Version | None:
+        return self.services.get(name, {}).get(number)
 
     def stable(self, name: str) -> Version:
-        return next(iter(self.services[name].values()))
+        return self._stable[name]
 
-    def acting_stable(self, name: str) -> Version:
-        """Stable or, while it has no instance, the lowest version that can stand in for it."""
-        stable = self.stable(name)
-        if not stable.instances:
+    def find_stable(self, name: str) -> Version:
+        """For a name that someone typed."""
+        if name not in self.services:
+            raise UnknownService(f"There is no service {quoted(name)}. {self.near(name)}")
+        return self.stable(name)
+
+    def find(self, name: str, number: str) -> Version:
+        """For a name and version that someone typed."""
+        self.find_stable(name)
+        versions = self.services[name]
+        try:
+            return versions.get(number) or versions[full_version(number)]
+        except (KeyError, ValueError):
+            message = f"'{name}' has no version {quoted(number)}. It has {', '.join(versions)}."
+            raise UnknownVersion(message, service=name) from None
+
+    def near(self, name: str) -> str:
+        return suggest(name, self.services) if self.services else "Nothing is running yet."
+
+    def acting_stable(self, name: str, gone: Collection[Instance] = ()) -> Version:
+        """Stable or, while it can take no calls, the lowest version that can stand in for it.
+
+        A call may find that an instance is `gone` a moment before it leaves the catalog.
+        """
+        stable = self._stable[name]
+        present = (
+            [each for each in stable.instances if each not in gone] if gone else stable.instances
+        )
+        if not present or stable.disabled:
             for version in self.services[name].values():
-                if version.instances and not version.cycle and not self.breaks(stable, version):
+                eligible = version is not stable and version.usable and not version.rolled_back
+                if eligible and not self.breaks(stable, version):
                     return version
         return stable
 
@@ -81,8 +136,25 @@ class Catalog:
         version = Version(contract)
         versions = {**self.services.get(contract.name, {}), contract.version: version}
         self.services[contract.name] = dict(sorted(versions.items(), key=lambda item: item[1].rank))
-        self._find_cycles()
+        version.empty_since = self._clock()
+        self._settle(contract.name)
         return version
+
+    def _standing(self, name: str) -> Standing:
+        return self._standings.get(name) or Standing()
+
+    def _settle(self, name: str) -> None:
+        """Work out what follows from a change to a service's versions or standing."""
+        standing, versions = self._standing(name), self.services.get(name, {})
+        for number, version in versions.items():
+            version.rolled_back = number in standing.rolled_back
+            version.disabled = standing.wholly_disabled or number in standing.disabled
+        if versions:
+            lowest = min(versions.values(), key=lambda each: (each.rolled_back, each.rank))
+            self._stable[name] = versions.get(standing.stable or "", lowest)
+        elif name in self.services:
+            del self.services[name], self._stable[name]
+        self._find_cycles()
 
     def _all_contracts(self, name: str) -> list[Contract]:
         return [version.contract for version in self.services.get(name, {}).values()]

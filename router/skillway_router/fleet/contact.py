@@ -16,6 +16,8 @@ from skillway.v1.service_pb2_grpc import ServiceStub
 from skillway.wire import endpoints, sessions
 from skillway.wire.link import Handler, Link
 from skillway_router.config.live import LiveConfig
+from skillway_router.config.webhooks import EventKind
+from skillway_router.events.bus import Bus, Event
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.transports import LinkTransport, PlainTransport, Transport
@@ -29,14 +31,18 @@ log = structlog.get_logger()
 class Contact:
     """`excuse` says why the address gets no calls, and is None while it does."""
 
-    def __init__(self, address: str, catalog: Catalog, live: LiveConfig, nested: Handler) -> None:
+    def __init__(
+        self, address: str, catalog: Catalog, live: LiveConfig, bus: Bus, nested: Handler
+    ) -> None:
         self.address = address
         self.excuse: str | None = "connecting"
         self.refusal: str | None = None
         self.settled = False  # It has been tried at least once.
         self._catalog = catalog
         self._live = live
+        self._bus = bus
         self._nested = nested
+        self._contract: Contract | None = None
         self._dismissed = asyncio.Event()
 
     def dismiss(self) -> None:
@@ -69,7 +75,7 @@ class Contact:
             )
             stub = ServiceStub(channel)
             described = await stub.Describe(DescribeRequest(), timeout=sessions.GREETING_TIMEOUT)
-            contract = Contract.from_proto(described.contract)
+            contract = self._contract = Contract.from_proto(described.contract)
             transport: Transport
             if described.serves_link:
                 link = Link(self._nested, max_payload=max_payload)
@@ -104,27 +110,36 @@ class Contact:
                 if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
                     return
                 if instance.responsive:
-                    log.warning(f"{instance.contract.label} is unresponsive", address=self.address)
+                    self._announce("instance_down", "is unresponsive")
                 instance.stall()
                 continue
-            instance.responsive = True
+            if not instance.responsive:
+                instance.responsive = True
+                self._announce("instance_up", "responds again")
             if answer.status != HealthCheckResponse.SERVING:
                 self._catalog.leave(instance)
                 self._set_aside(f"{instance.contract.label} is not ready, by its health check")
             elif self.excuse:
                 self._catalog.join(instance)
                 self.excuse, self.refusal, self.settled = None, None, True
-                log.info(f"{instance.contract.label} is up", address=self.address)
+                self._announce("instance_up", "is up")
             await asyncio.sleep(
                 min(policy.health_interval, 0.2) if self.excuse else policy.health_interval
             )
 
     def _set_aside(self, excuse: str) -> None:
         if self.excuse is None:
-            log.info(f"an instance is out of use: {excuse}", address=self.address)
+            self._announce("instance_down", f"is out of use: {excuse}")
         self.excuse, self.refusal, self.settled = excuse, None, True
 
     def _refuse(self, cause: str) -> None:
         if cause != self.refusal:
             log.warning(f"refusing an instance: {cause}", address=self.address)
         self.excuse, self.refusal, self.settled = f"refused: {cause}", cause, True
+
+    def _announce(self, kind: EventKind, news: str) -> None:
+        assert self._contract
+        name, version = self._contract.name, self._contract.version
+        message = f"{name} {version} at {self.address} {news}"
+        log.info(message)
+        self._bus.publish(Event(kind, message, name, version, self.address))

@@ -7,19 +7,26 @@ from skillway import tasks
 from skillway.wire.link import Handler
 from skillway_router.config.live import LiveConfig
 from skillway_router.discovery.source import Source
+from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.contact import Contact
 
 
 class Fleet:
     def __init__(
-        self, sources: Sequence[Source], catalog: Catalog, live: LiveConfig, nested: Handler
+        self,
+        sources: Sequence[Source],
+        catalog: Catalog,
+        live: LiveConfig,
+        bus: Bus,
+        nested: Handler,
     ) -> None:
         """`nested` serves the calls that agents send back up their links."""
         self.contacts: dict[str, Contact] = {}
         self._sources = sources
         self._catalog = catalog
         self._live = live
+        self._bus = bus
         self._nested = nested
         self._found: dict[Source, frozenset[str]] = {}
         self._running: set[asyncio.Task[None]] = set()
@@ -47,7 +54,9 @@ class Fleet:
         for address in self.contacts.keys() - wanted:
             self.contacts.pop(address).dismiss()
         for address in wanted - self.contacts.keys():
-            self.contacts[address] = Contact(address, self._catalog, self._live, self._nested)
+            self.contacts[address] = Contact(
+                address, self._catalog, self._live, self._bus, self._nested
+            )
             task = asyncio.create_task(self.contacts[address].run())
             self._running.add(task)
             task.add_done_callback(self._running.discard)

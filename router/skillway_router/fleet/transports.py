@@ -28,10 +28,13 @@ _CRASH_CODES = {
 }
 
 
+Output = tuple[bytes, bool]  # The JSON, and whether the service flagged it as bad.
+
+
 class Transport(Protocol):
     async def call(
         self, payload: bytes, context: dict[str, str], timeout: float, emit: Emit | None, owner: Any
-    ) -> bytes:
+    ) -> Output:
         """Return the output or raise a `MeshError`. `owner` becomes its nested calls' parent."""
 
     async def wait_retired(self) -> None:
@@ -44,7 +47,7 @@ class LinkTransport:
 
     async def call(
         self, payload: bytes, context: dict[str, str], timeout: float, emit: Emit | None, owner: Any
-    ) -> bytes:
+    ) -> Output:
         fields = {
             "json": payload,
             "context": context,
@@ -55,7 +58,8 @@ class LinkTransport:
             if emit:
                 async for kind, data in call.events():
                     await emit(kind, data)
-            return (await call.result())[0]
+            output, result = await call.result()
+            return output, result.flagged
 
     async def wait_retired(self) -> None:
         await self._link.retired.wait()
@@ -72,7 +76,7 @@ class PlainTransport:
 
     async def call(
         self, payload: bytes, context: dict[str, str], timeout: float, emit: Emit | None, owner: Any
-    ) -> bytes:
+    ) -> Output:
         if self._retired:
             raise Unavailable("The connection closed before the call was sent. Try again.")
         request = pb.ServiceRequest(input_json=payload.decode(), context=context)  # type: ignore[arg-type]
@@ -83,7 +87,7 @@ class PlainTransport:
                 stream = self._stub.InvokeStream(request, timeout=timeout, metadata=trace)
                 return await _relay(stream, emit)
             response = await self._stub.Invoke(request, timeout=timeout, metadata=trace)
-            return response.output_json.encode()
+            return response.output_json.encode(), response.flagged
         except grpc.aio.AioRpcError as error:
             raise _from_status(error) from error
 
@@ -100,12 +104,11 @@ class PlainTransport:
         self._retired = True
 
 
-async def _relay(stream: Any, emit: Emit) -> bytes:
+async def _relay(stream: Any, emit: Emit) -> Output:
     try:
         async for message in stream:
             if message.HasField("response"):
-                output: bytes = message.response.output_json.encode()
-                return output
+                return message.response.output_json.encode(), message.response.flagged
             await emit(message.event.kind, message.event.data_json.encode())
     finally:
         stream.cancel()

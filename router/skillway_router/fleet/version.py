@@ -25,14 +25,31 @@ class Version:
         self.instances: list[Instance] = []
         self.empty_since = math.inf
         self.cycle: str | None = None
+        self.disabled = False
+        self.rolled_back = False
         self.latencies: deque[float] = deque(maxlen=_LATENCY_WINDOW)
         self._compared: list[tuple[Contract, list[Break]]] = []
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.instances) and not (self.cycle or self.disabled)
+
+    @property
+    def healthy(self) -> bool:
+        """Whether a call that is meant for it will really go to it."""
+        for instance in self.instances:
+            if instance.responsive and not instance.breaker.resting:
+                return not (self.cycle or self.disabled)
+        return False
 
     def recent_p99(self) -> float:
         """Of its successful calls. Infinite until there are enough to say."""
         if len(self.latencies) < _FEWEST_SAMPLES:
             return math.inf
         return sorted(self.latencies)[int(0.99 * len(self.latencies))]
+
+    def slowest_lately(self) -> float:
+        return max(self.latencies, default=math.inf)
 
     def schema_breaks(self, old: "Version") -> list[Break]:
         """How this version's schemas would break the callers of `old`."""

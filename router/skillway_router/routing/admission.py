@@ -82,10 +82,9 @@ def cycle_error(cycle: str, service: str) -> DependencyCycle:
 def _check_request(request: Request, limits: Limits, now: float) -> float:
     """Returns the caller's deadline."""
     check_payload_size(request.payload, limits.max_payload, "input")
-    check_label("name", request.target)
-    check_label("version", request.version)
-    check_label("sticky_key", request.sticky_key)
-    check_label("idempotency_key", request.idempotency_key)
+    for label in ("target", "version", "sticky_key", "idempotency_key"):
+        if text := getattr(request, label):
+            check_label(label, text)
     if request.timeout is None:
         return math.inf
     if math.isnan(request.timeout):

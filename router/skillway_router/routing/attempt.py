@@ -8,18 +8,25 @@ import structlog
 from skillway.alarms import Alarm
 from skillway.calls import check_label
 from skillway.context import trace_id_of
+from skillway.contract import Effects
 from skillway.errors import (
     Blame,
+    Cancelled,
     DeadlineExceeded,
     InvalidOutput,
     LimitExceeded,
     MeshError,
     OutcomeUnknown,
     Overloaded,
+    SkillError,
     Unavailable,
 )
 from skillway.schema import Mismatch, parse
 from skillway.wire.link import check_payload_size
+from skillway_router.config.webhooks import EventKind
+from skillway_router.events.bus import Event
+from skillway_router.fleet.transports import Output
+from skillway_router.routing import trials
 from skillway_router.routing.call import Call
 
 if TYPE_CHECKING:
@@ -46,27 +53,37 @@ class Attempt:
         self.children: dict[Call, asyncio.Task[Any]] = {}
         self.occurrences: dict[str, int] = {}
         self._overdue_child: str | None = None
-        self._ticket = self.instance.breaker.admit(now)
-        self._alarm = Alarm(mesh.alarms, self.deadline)
         self._sent_at: float | None = None
         self._stalled = False
         self._waiting_on_reader = False
+        # Before the breaker's `admit`, so that both see the same moment.
+        self._trial = trials.begin(itinerary, stop, now) if mesh.traffic.judges else None
+        self._reserve = self._trial.reserve if self._trial else 0
+        self.deadline -= self._reserve
+        self._ticket = self.instance.breaker.admit(now)
+        self._alarm = Alarm(mesh.alarms, self.deadline)
 
     async def run(self) -> bytes:
         """Return the checked output, or raise a `MeshError` that says who is to blame."""
         self.call.attempt = self
         self.instance.passengers.add(self)
+        error: MeshError | None = None
+        flagged = False
         try:
             with self._alarm:
-                output = await self._send()
+                output, flagged = await self._send()
             self._check_output(output)
+            return output
         except (TimeoutError, MeshError) as raised:
             error = self._interpret(raised)
-            self._report(error)
             raise error from None
-        except asyncio.CancelledError:
-            if self._at_deadline():  # The caller's timer beat ours.
-                self._report(self._timed_out())
+        except BaseException:
+            # At the deadline, the caller's timer may simply have beaten ours.
+            error = (
+                self._timed_out()
+                if self._at_deadline()
+                else Cancelled("", started=self._sent_at is not None)
+            )
             raise
         finally:
             self.ended = True
@@ -74,8 +91,8 @@ class Attempt:
             self.instance.passengers.discard(self)
             for task in self.children.values():
                 task.cancel()
-        self._report(None)
-        return output
+            self._report(error, flagged)
+            del error  # It refers back to this frame.
 
     def instance_stalled(self) -> None:
         stop, started = (self.version, self.instance), self._sent_at is not None
@@ -83,7 +100,7 @@ class Attempt:
             self._stalled = True
             self._alarm.ring()
 
-    async def _send(self) -> bytes:
+    async def _send(self) -> Output:
         call, gate = self.call, self.instance.gate
         if not await gate.enter(self._route.max_queue):
             raise Overloaded(
@@ -94,6 +111,8 @@ class Attempt:
             if (now := self._mesh.clock()) >= self.deadline:
                 raise TimeoutError
             self._sent_at, run = now, call.run
+            if self.version.contract.effects is Effects.SIDE_EFFECTS:
+                self._mark_ancestors()
             context = {
                 "run_id": run.id,
                 "traceparent": run.traceparent,
@@ -107,6 +126,12 @@ class Attempt:
             )
         finally:
             gate.leave()
+
+    def _mark_ancestors(self) -> None:
+        """By what was really called, since the versions on record may change before a failure."""
+        above = self.call.parent
+        while above:
+            above.call.acted, above = True, above.call.parent
 
     async def _relay(self, kind: str, data: bytes) -> None:
         limits = self._mesh.config.limits
@@ -175,7 +200,7 @@ class Attempt:
             enough = min(
                 0.95 * self._route_timeout, max(2 * self.version.recent_p99(), _SHORTEST_HANG)
             )
-            error.blame = Blame.BACKEND if had >= enough else Blame.CALLER
+            error.blame = Blame.BACKEND if had >= enough or self._reserve else Blame.CALLER
         return error
 
     def _awaited_child(self) -> str | None:
@@ -184,19 +209,35 @@ class Attempt:
             return (child.attempt and child.attempt._awaited_child()) or child.request.target
         return self._overdue_child
 
-    def _report(self, error: MeshError | None) -> None:
+    def _report(self, error: MeshError | None, flagged: bool) -> None:
         breaker, now = self.instance.breaker, self._mesh.clock()
-        was_resting = breaker.resting
+        took, was_resting = now - (self._sent_at or now), breaker.resting
         if error is None:
             breaker.succeeded(self._ticket)
-            self.version.latencies.append(now - (self._sent_at or now))
+            self.version.latencies.append(took)
         elif error.blame is Blame.BACKEND:
             breaker.failed(self._ticket, self._route.breaker, now)
-        if breaker.resting != was_resting:
-            change = f"is resting after: {error}" if error else "has recovered"
-            log.warning(
-                f"{self.version.contract.label} {change}",
-                address=self.instance.address,
-                run_id=self.call.run.id,
-                trace_id=trace_id_of(self.call.run.traceparent),
-            )
+        elif error.blame is Blame.CALLER and isinstance(error, SkillError):
+            breaker.succeeded(self._ticket)  # "No such user" is a healthy service's answer.
+        if self._trial:
+            self._trial.end(error, flagged, took)
+        if breaker.resting and not was_resting:
+            self._announce("breaker_opened", f"is resting after: {error}")
+        elif was_resting and not breaker.resting:
+            self._announce("breaker_closed", "has recovered")
+        if isinstance(error, DeadlineExceeded) and error.blame is not Blame.DEPENDENCY:
+            self._mesh.bus.publish(self.event("timeout", error.message))
+
+    def event(self, kind: EventKind, message: str) -> Event:
+        version = self.version
+        return Event(
+            kind, message, version.name, version.number, self.instance.address, self.call.run.id
+        )
+
+    def _announce(self, kind: EventKind, news: str) -> None:
+        message, run = (
+            f"{self.version.contract.label} at {self.instance.address} {news}",
+            self.call.run,
+        )
+        log.warning(message, run_id=run.id, trace_id=trace_id_of(run.traceparent))
+        self._mesh.bus.publish(self.event(kind, message))

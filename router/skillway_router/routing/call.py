@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from skillway_router.routing.attempt import Attempt
 
 
+# One failure that may hit many of a run's calls at once: a lost instance, or a bad new version.
+Cause = Instance | Version | None
+
+
 @dataclass(slots=True)
 class Request:
     """What a door hands over. Empty text means unset."""
@@ -49,16 +53,17 @@ class Run:
     retries_left: int
     calls: int = 1
     versions: dict[str, Version] = field(default_factory=dict)
-    _lost: tuple[Instance, ...] = ()
+    is_shadow: bool = False
+    _paid_for: tuple[Cause, ...] = ()
 
-    def can_retry(self, lost: Instance | None) -> bool:
-        return self.retries_left > 0 or lost in self._lost
+    def can_retry(self, cause: Cause) -> bool:
+        return self.retries_left > 0 or cause in self._paid_for
 
-    def spend_retry(self, lost: Instance | None) -> None:
-        """A lost instance is one failure, however many of the run's calls were on it."""
-        if lost not in self._lost:
+    def spend_retry(self, cause: Cause) -> None:
+        if cause not in self._paid_for:
             self.retries_left -= 1
-            self._lost += (lost,) if lost else ()
+            if cause:
+                self._paid_for += (cause,)
 
 
 @dataclass(slots=True, eq=False)
@@ -72,6 +77,7 @@ class Call:
     deadline: float
     attempt: "Attempt | None" = None
     streamed: bool = False
+    acted: bool = False  # A call beneath it was sent to code with side effects.
 
 
 def nested_key(parent_key: str, request: Request, occurrences: dict[str, int]) -> str:

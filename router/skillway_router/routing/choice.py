@@ -5,37 +5,47 @@ import math
 import random
 from collections.abc import Mapping
 
-from skillway.contract import full_version
-from skillway.errors import MeshError, MissingDependency, UnknownService, UnknownVersion
-from skillway.hints import quoted, suggest
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
 from skillway_router.routing.call import Call
+from skillway_router.routing.mesh import Mesh
 
 
-def choose_version(
-    name: str, call: Call, weights: Mapping[str, float], catalog: Catalog, rng: random.Random
-) -> Version:
-    """The version for a call that is not pinned. It has no instances only if none would do."""
+def choose_version(name: str, call: Call, mesh: Mesh) -> Version:
+    """The version for a call that is not pinned. It is not usable only if none would do."""
+    catalog = mesh.catalog
     if kept := call.run.versions.get(name):
-        return kept if kept.instances else catalog.acting_stable(name)
-    if not weights:
+        return kept if kept.usable and not kept.rolled_back else catalog.acting_stable(name)
+    if not (weights := mesh.weights(name)):
         return catalog.acting_stable(name)
-    number = (
-        sticky_choice(weights, name, call.sticky_key) if call.sticky_key else _draw(weights, rng)
-    )
-    return version_or_stable(name, number, catalog)
+    if call.sticky_key:
+        return _version_or_stable(name, sticky_choice(weights, name, call.sticky_key), catalog)
+    if (judge := mesh.traffic.judges.get(name)) and not judge.has_room:
+        return catalog.acting_stable(name)
+    return _version_or_stable(name, _draw(weights, mesh.rng), catalog)
 
 
-def version_or_stable(name: str, number: str, catalog: Catalog) -> Version:
+def shares(name: str, mesh: Mesh) -> dict[Version, float]:
+    """Each version's part of the calls that are not pinned, as `choose_version` deals them."""
+    weights = mesh.weights(name) or {mesh.catalog.stable(name).number: 1}
+    dealt: dict[Version, float] = {}
+    for number, weight in weights.items():
+        if (version := _version_or_stable(name, number, mesh.catalog)).usable:
+            dealt[version] = dealt.get(version, 0) + weight / sum(weights.values())
+    return dealt
+
+
+def _version_or_stable(name: str, number: str, catalog: Catalog) -> Version:
     version = catalog.services[name].get(number)
-    if version and version.instances and not version.cycle:
-        return version
-    return catalog.acting_stable(name)
+    return version if version and version.usable else catalog.acting_stable(name)
 
 
 def _draw(weights: Mapping[str, float], rng: random.Random) -> str:
-    return rng.choices(list(weights), list(weights.values()))[0]
+    point = rng.random() * sum(weights.values())
+    for number, weight in weights.items():
+        if (point := point - weight) < 0:
+            return number
+    return max(weights, key=weights.__getitem__)  # Only by rounding.
 
 
 def sticky_choice(weights: Mapping[str, float], name: str, key: str) -> str:
@@ -49,21 +59,3 @@ def sticky_choice(weights: Mapping[str, float], name: str, key: str) -> str:
         return weights[number] / -math.log((int.from_bytes(digest) + 0.5) / 2**48)
 
     return max(weights, key=score)
-
-
-def pinned_version(name: str, pin: str, catalog: Catalog) -> Version:
-    versions = catalog.services[name]
-    try:
-        return versions.get(pin) or versions[full_version(pin)]
-    except (KeyError, ValueError):
-        raise UnknownVersion(
-            f"'{name}' has no version {quoted(pin)}. It has {', '.join(versions)}.", service=name
-        ) from None
-
-
-def unknown_service(name: str, catalog: Catalog, agent: str | None = None) -> MeshError:
-    hint = suggest(name, catalog.services) if catalog.services else "Nothing is running yet."
-    if agent:
-        message = f"'{agent}' uses '{name}', which is not running. Start it. {hint}"
-        return MissingDependency(message, service=name)
-    return UnknownService(f"There is no service {quoted(name)}. {hint}")

@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from skillway.alarms import Alarms
@@ -12,30 +11,31 @@ from skillway.errors import (
     DeadlineExceeded,
     InvalidOutput,
     MeshError,
+    MissingDependency,
     Overloaded,
 )
 from skillway.schema import Mismatch
 from skillway_router.config.live import LiveConfig
+from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
+from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice
 from skillway_router.routing.attempt import Attempt
 from skillway_router.routing.call import Answer, Call, Request
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
+from skillway_router.routing.shadow import Shadows
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        catalog: Catalog,
-        live: LiveConfig,
-        clock: Callable[[], float] = time.monotonic,
-        rng: random.Random | None = None,
-    ) -> None:
+    def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
+        self.shadows = Shadows(self._route)
         self._live = live
-        self._mesh = Mesh(live.config, catalog, clock, rng or random.Random(), Alarms())
+        self._mesh = Mesh(
+            live.config, catalog, time.monotonic, random.Random(), Alarms(), traffic, bus
+        )
 
     @property
     def mesh(self) -> Mesh:
@@ -55,7 +55,7 @@ class Dispatcher:
         run = admission.start_run(request, limits, mesh.rng)
         self.runs_in_flight += 1
         try:
-            return await _route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
+            return await self._route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
         except MeshError as error:
             error.run_id = run.id
             raise
@@ -71,7 +71,7 @@ class Dispatcher:
         try:
             call = admission.admit_nested(request, parent, mesh.config.limits, mesh.clock())
             parent.children[call] = task
-            return await _route(call, mesh)
+            return await self._route(call, mesh)
         except MeshError as error:
             error.run_id = parent.call.run.id
             error.service = error.service or request.target
@@ -80,42 +80,51 @@ class Dispatcher:
             if call:
                 del parent.children[call]
 
-
-async def _route(call: Call, mesh: Mesh) -> Answer:
-    began = mesh.clock()
-    chosen = _choose(call, mesh)
-    if chosen:
-        admission.check_input(call, chosen, mesh.config.limits)
-    call.deadline = min(call.deadline, began + mesh.timeout(call.request.target, chosen))
-    itinerary = Itinerary(call, chosen, mesh)
-    while True:
-        version, instance = stop = itinerary.next_stop()
-        try:
-            output = await Attempt(itinerary, stop).run()
-            if chosen and version.name != chosen.name:
-                _check_fallback_output(output, version, chosen, mesh)
-        except MeshError as error:
-            # A hang has used the whole deadline, unless it was a fallback's shorter one.
-            if isinstance(error, DeadlineExceeded) and call.deadline - mesh.clock() < 0.05:
-                raise
-            itinerary.record_failure(stop, error)
-        else:
-            elapsed = mesh.clock() - began
-            return Answer(
-                output, version, instance.address, call.run.id, elapsed, len(itinerary.tried)
+    async def _route(self, call: Call, mesh: Mesh) -> Answer:
+        began, name = mesh.clock(), call.request.target
+        chosen = _choose(call, mesh)
+        if chosen:
+            admission.check_input(call, chosen, mesh.config.limits)
+        call.deadline = min(call.deadline, began + mesh.timeout(name, chosen))
+        itinerary = Itinerary(call, chosen, mesh)
+        while True:
+            version, instance = stop = itinerary.next_stop()
+            attempt = Attempt(itinerary, stop)
+            try:
+                output = await attempt.run()
+                if chosen and version.name != name:
+                    _check_fallback_output(output, version, chosen, mesh)
+                break
+            except MeshError as error:
+                # A hang has used the whole deadline, unless its attempt was given less.
+                if isinstance(error, DeadlineExceeded) and call.deadline - mesh.clock() < 0.05:
+                    error.started |= itinerary.has_started
+                    raise
+                itinerary.record_failure(stop, error)
+        elapsed = mesh.clock() - began
+        answer = Answer(
+            output, version, instance.address, call.run.id, elapsed, len(itinerary.tried)
+        )
+        if version.name != name:
+            event = attempt.event(
+                "fallback", f"{version.contract.label} answered a call to '{name}'"
             )
+            mesh.bus.publish(replace(event, service=name, version=chosen.number if chosen else ""))
+        elif (judge := mesh.traffic.judges.get(name)) and judge.rollout.phase == "shadowing":
+            self.shadows.copy(call, answer, judge, mesh)
+        return answer
 
 
 def _choose(call: Call, mesh: Mesh) -> Version | None:
     name, pin, catalog = call.request.target, call.request.version, mesh.catalog
-    route = mesh.config.route(name)
     if name not in catalog.services:
-        if route.fallback and not pin:
+        if mesh.config.route(name).fallback and not pin:
             return None
-        raise choice.unknown_service(name, catalog, call.ancestors[-1] if call.ancestors else None)
-    if pin:
-        return choice.pinned_version(name, pin, catalog)
-    return choice.choose_version(name, call, route.weights, catalog, mesh.rng)
+        if call.ancestors:
+            message = f"'{call.ancestors[-1]}' uses '{name}', which is not running. Start it."
+            raise MissingDependency(f"{message} {catalog.near(name)}", service=name)
+        catalog.find_stable(name)
+    return catalog.find(name, pin) if pin else choice.choose_version(name, call, mesh)
 
 
 def _check_fallback_output(output: bytes, fallback: Version, chosen: Version, mesh: Mesh) -> None:

@@ -7,12 +7,22 @@ an instance that is resting.
 from collections.abc import Iterator
 
 from skillway.contract import Effects
-from skillway.errors import Blame, MeshError, OutcomeUnknown, SkillError, Unavailable
+from skillway.errors import (
+    Blame,
+    DependencyFailed,
+    Disabled,
+    InvalidInput,
+    MeshError,
+    OutcomeUnknown,
+    Overloaded,
+    SkillError,
+    Unavailable,
+)
 from skillway.schema import Mismatch
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
 from skillway_router.routing import balancer
-from skillway_router.routing.call import Call
+from skillway_router.routing.call import Call, Cause
 from skillway_router.routing.choice import choose_version
 from skillway_router.routing.mesh import Mesh
 
@@ -25,13 +35,20 @@ class Itinerary:
         self.call = call
         self.chosen = chosen
         self.mesh = mesh
+        # The weights chose its version: it is neither pinned nor following an earlier call.
+        self.drawn = not call.request.version and call.request.target not in call.run.versions
         self.tried: tuple[Instance, ...] = ()
         self._failed: tuple[Version, ...] = ()  # Once for each attempt that may have started.
         self._repeating = False  # The last attempt may have started, so the next is a retry.
-        self._lost: Instance | None = None
+        self._cause: Cause = None
+        self._gone: tuple[Instance, ...] = ()
         self._alternatives: list[Version] | None = None
         self._error: MeshError | None = None
         self._notes: tuple[str, ...] = ()
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._failed)
 
     def next_stop(self) -> Stop:
         """Raises the call's error when there is nowhere left to go."""
@@ -39,45 +56,59 @@ class Itinerary:
         if not (stop := self._healthy_stop() or self._last_resort()):
             raise self._final_error()
         if self._repeating:
-            if not run.can_retry(self._lost):
+            if not run.can_retry(self._cause):
                 self._notes += ("The run has used up limits.max_retries_per_run.",)
                 raise self._final_error()
-            run.spend_retry(self._lost)
+            run.spend_retry(self._cause)
         version, instance = stop
-        self.tried += (instance,)
-        if not self.call.request.version:
+        # A retry on the same version must not move back a run that has moved on meanwhile.
+        if not self.call.request.version and not (self.tried and version is self.chosen):
             run.versions[version.name] = version
+        self.tried += (instance,)
         return stop
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
         """Raises the call's error unless it is safe, and worthwhile, to try elsewhere."""
         version, instance = stop
-        if error.blame not in (Blame.BACKEND, Blame.OVERLOAD):
-            raise error
         self._repeating = error.started
+        if isinstance(error, InvalidInput) and not error.started and version is not self.chosen:
+            self._notes += (f"{version.contract.label} could not take over: {error}",)
+            return
+        if error.started and not self.is_repeatable(version):
+            raise _without_inviting_a_repeat(error)
+        lost = isinstance(error, OutcomeUnknown) and error.blame is Blame.BACKEND
+        if lost:  # It is safe to repeat, so the caller need not wonder.
+            error = Unavailable(error.message, service=error.service, started=True)
+        if error.blame not in (Blame.BACKEND, Blame.OVERLOAD) or self.call.streamed:
+            error.started |= self.has_started
+            raise error
+        if isinstance(error, Unavailable):
+            self._gone, self._alternatives = (*self._gone, instance), None
         if error.started:
-            if self.mesh.catalog.effects(version) is Effects.SIDE_EFFECTS:
-                raise error
-            self._lost = instance if isinstance(error, OutcomeUnknown) else None
-            if self._lost:  # It is safe to repeat, so the caller need not wonder.
-                error = Unavailable(error.message, service=error.service, started=True)
-            if self.call.streamed:
-                raise error
             self._failed += (version,)
+            self._cause = self._cause_of(version, instance if lost else None)
         # The first real failure says more than a later refusal or a fallback's own trouble.
         if self._error is None or (error.started and not self._error.started):
             self._error = error
+
+    def is_repeatable(self, version: Version) -> bool:
+        return not self.call.acted and self.mesh.catalog.effects(version) < Effects.SIDE_EFFECTS
 
     def could_leave(self, stop: Stop, *, started: bool) -> bool:
         """Whether giving up on an attempt would lead somewhere healthy."""
         version, instance = stop
         if started and (
             self.call.streamed
-            or self.mesh.catalog.effects(version) is Effects.SIDE_EFFECTS
-            or not self.call.run.can_retry(instance)
+            or not self.is_repeatable(version)
+            or not self.call.run.can_retry(self._cause_of(version, instance))
         ):
             return False
         return self._healthy_stop(failing=version if started else None) is not None
+
+    def _cause_of(self, version: Version, lost: Instance | None) -> Cause:
+        catalog = self.mesh.catalog
+        is_new = version.name in catalog.services and version is not catalog.stable(version.name)
+        return version if is_new else lost
 
     def _healthy_stop(self, failing: Version | None = None) -> Stop | None:
         now = self.mesh.clock()
@@ -89,37 +120,43 @@ class Itinerary:
     def _last_resort(self) -> Stop | None:
         """A breaker only redirects, or one caller's poison input could close a service to all."""
         # Waiting on an unresponsive instance is better than nothing, but not than a real error.
-        for responsive in (True,) if self._failed else (True, False):
-            for version in self._versions():
-                untried = (each for each in version.instances if each not in self.tried)
-                usable = [each for each in untried if each.responsive == responsive]
-                if instance := balancer.less_loaded_of_two(usable, self.mesh.rng):
-                    return version, instance
+        return self._any_stop(responsive=True) or (
+            None if self._failed else self._any_stop(responsive=False)
+        )
+
+    def _any_stop(self, *, responsive: bool) -> Stop | None:
+        for version in self._versions():
+            untried = (each for each in version.instances if each not in self.tried)
+            usable = [each for each in untried if each.responsive == responsive]
+            if instance := balancer.less_loaded_of_two(usable, self.mesh.rng):
+                return version, instance
         return None
 
     def _versions(self, failing: Version | None = None) -> Iterator[Version]:
-        def has_retries(version: Version) -> bool:
-            failures = self._failed.count(version) + (version is failing)
-            return not failures or failures <= self.mesh.config.route(version.name).retries
-
-        if self.chosen and has_retries(self.chosen):
+        if self.chosen and self._may_try(self.chosen, failing):
             yield self.chosen
         if not self.call.request.version:
             if self._alternatives is None:
                 self._alternatives = list(self._find_alternatives())
-            yield from filter(has_retries, self._alternatives)
+            yield from (each for each in self._alternatives if self._may_try(each, failing))
+
+    def _may_try(self, version: Version, failing: Version | None) -> bool:
+        if version.disabled:
+            return False
+        failures = self._failed.count(version) + (version is failing)
+        return not failures or failures <= self.mesh.config.route(version.name).retries
 
     def _find_alternatives(self) -> Iterator[Version]:
         call, config, catalog = self.call, self.mesh.config, self.mesh.catalog
         target = call.request.target
         for name in dict.fromkeys([target, *config.route(target).fallback]):
             if name not in catalog.services:
-                self._notes += (f"Its fallback '{name}' is not running.",) * (name != target)
+                if name != target:
+                    self._notes += (f"Its fallback '{name}' is not running.",)
                 continue
-            versions = [catalog.acting_stable(name)]
+            versions = [catalog.acting_stable(name, self._gone)]
             if name != target:
-                weights = config.route(name).weights
-                versions.insert(0, choose_version(name, call, weights, catalog, self.mesh.rng))
+                versions.insert(0, choose_version(name, call, self.mesh))
             for version in dict.fromkeys(versions):
                 if version is self.chosen:
                     continue
@@ -150,15 +187,27 @@ class Itinerary:
     def _final_error(self) -> MeshError:
         error = self._error or self._no_instance()
         if self._notes and not isinstance(error, SkillError):
-            error.message = " ".join([error.message, *self._notes])
+            error.message = " ".join([error.message, *dict.fromkeys(self._notes)])
         return error
 
-    def _no_instance(self) -> Unavailable:
+    def _no_instance(self) -> MeshError:
         name, catalog = self.call.request.target, self.mesh.catalog
         label = self.chosen.contract.label if self.chosen else name
+        if self.chosen and self.chosen.disabled:
+            return Disabled(f"{label} is disabled. `skillway enable` puts it back.", service=name)
         message = f"No instance of {label} is ready. Start one; `skillway list` shows what is down."
         if self.chosen and not self.call.request.version:
             for other in catalog.services.get(name, {}).values():
-                if other.instances and (breaks := catalog.breaks(self.chosen, other)):
+                if other.instances and other.rolled_back:
+                    message += f" {other.number} cannot stand in: it was rolled back."
+                elif other.instances and (breaks := catalog.breaks(self.chosen, other)):
                     message += f" {other.number} cannot stand in: {breaks[0]}."
         return Unavailable(message, service=name)
+
+
+def _without_inviting_a_repeat(error: MeshError) -> MeshError:
+    """A child's "try again" is about the child. The agent above it may have acted already."""
+    if error.blame is Blame.DEPENDENCY and isinstance(error, Unavailable | Overloaded | Disabled):
+        message = f"The agent may have had its effects before '{error.service}' failed: {error}"
+        return DependencyFailed(message, service=error.service)
+    return error

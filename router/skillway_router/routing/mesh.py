@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from skillway.alarms import Alarms
 from skillway_router.config.model import Config
+from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
+from skillway_router.rollouts.traffic import Traffic
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,11 @@ class Mesh:
     clock: Callable[[], float]
     rng: random.Random
     alarms: Alarms
+    traffic: Traffic
+    bus: Bus
+
+    def weights(self, name: str) -> dict[str, float]:
+        return self.traffic.weights(name, self.config.route(name).weights)
 
     def timeout(self, name: str, version: Version | None) -> float:
         """The route's, or else the contract's, or else the default for its kind."""

@@ -4,7 +4,14 @@ import copy
 import logging
 
 from skillway import secrets
-from skillway.errors import Blame, MeshError, ServiceFailed, SkillError, UndeclaredDependency
+from skillway.errors import (
+    Blame,
+    InvalidInput,
+    MeshError,
+    ServiceFailed,
+    SkillError,
+    UndeclaredDependency,
+)
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +26,11 @@ def account_for(raised: BaseException, service: str) -> MeshError:
         error = ServiceFailed(f"'{service}' raised {type(raised).__name__}: {raised}")
     error.message = secrets.redact(error.message)
     error.started = True  # Whatever is true of the call that failed, this service has run.
-    if child := _failed_child(raised, service):
+    if isinstance(raised, InvalidInput) and raised.run_id and not raised.started:
+        # The agent was that call's caller. Another version of it may get the input right.
+        error.message = f"'{service}' made a bad call. {error.message}"
+        error.service, error.blame = service, Blame.BACKEND
+    elif child := _failed_child(raised, service):
         error.service, error.blame = child, Blame.DEPENDENCY
     else:
         error.service = service

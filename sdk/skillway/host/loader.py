@@ -92,7 +92,11 @@ def describe_exception(error: BaseException) -> str:
     """A traceback of the author's own frames: the file, the line and the real exception."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = traceback.format_list([frame for frame in frames if is_authors(frame.filename)])
-    return secrets.redact("".join([*lines, *traceback.format_exception_only(error)]).rstrip())
+    text = secrets.redact("".join([*lines, *traceback.format_exception_only(error)]).rstrip())
+    # A `SetupError` has already put its cause into words.
+    if error.__cause__ and not isinstance(error, SetupError):
+        return f"{text}\nIt was caused by:\n{describe_exception(error.__cause__)}"
+    return text
 
 
 def files_of(error: BaseException | None) -> set[str]:

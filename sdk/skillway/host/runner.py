@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import logging
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,8 @@ from skillway.wire.streaming import Emit
 
 MAX_QUEUE = 1024  # A router queues for itself. This is for several that share an instance.
 
+log = logging.getLogger(__name__)
+
 
 class Runner:
     def __init__(
@@ -42,6 +45,7 @@ class Runner:
         self.gate = Gate(self.contract.max_concurrency)
         self._service = service
         self._alarms = Alarms()
+        self._abandoned: set[asyncio.Future[Any]] = set()  # Threads whose calls have ended.
         self._threads = ThreadPoolExecutor(self.contract.max_concurrency, self.contract.name)
 
     async def start(self) -> None:
@@ -69,12 +73,12 @@ class Runner:
         """A link's handler."""
         frame = call.frame
         emit = call.emit if frame.wants_events else None
-        output = await self.run(call.payload, frame.context, call.timeout, emit, call)
+        output, flagged = await self.run(call.payload, frame.context, call.timeout, emit, call)
         try:
             call.link.check_size(output, "output")
         except LimitExceeded as error:
             raise account_for(error, self.contract.name) from None
-        return {"json": output}
+        return {"json": output, "flagged": True} if flagged else {"json": output}
 
     async def run(
         self,
@@ -83,8 +87,8 @@ class Runner:
         timeout: float | None,
         emit: Emit | None = None,
         incoming: Incoming | None = None,
-    ) -> bytes:
-        """Run one call in the current task, and return its output or raise a `MeshError`."""
+    ) -> tuple[bytes, bool]:
+        """Return a call's output and whether it was flagged, or raise a `MeshError`."""
         name = self.contract.name
         timeout = LONGEST_TIMEOUT if timeout is None else timeout
         scope = Scope(self.resources, origin, time.monotonic() + timeout, emit, incoming)
@@ -93,16 +97,21 @@ class Runner:
             # The router cancels at the deadline too, but it may be gone by then.
             with Alarm(self._alarms, scope.deadline):
                 value = await self._call_function(self._arguments(payload), scope)
+            return self._output(value), scope.flagged
         except TimeoutError:
             raise DeadlineExceeded(f"'{name}' ran out of time.", service=name) from None
         finally:
             scope.deadline = 0
             current_scope.reset(token)
+
+    def _output(self, value: Any) -> bytes:
         try:
             return self._service.signature.output(value)
         except ValueError as error:
+            name = self.contract.name
             cause = explain(error, "field") if isinstance(error, ValidationError) else str(error)
             message = f"'{name}' returned something other than it declares: {cause}"
+            log.error(message)
             raise InvalidOutput(secrets.redact(message), service=name) from None
 
     def _arguments(self, payload: bytes) -> dict[str, Any]:
@@ -117,9 +126,11 @@ class Runner:
 
     async def _call_function(self, arguments: dict[str, Any], scope: Scope) -> Any:
         service, name = self._service, self.contract.name
-        if not await self.gate.enter(MAX_QUEUE):
+        # Behind abandoned threads alone, a call might wait for ever, unseen by the router.
+        stuck = len(self._abandoned) >= self.gate.limit
+        if stuck or not await self.gate.enter(MAX_QUEUE):
             raise Overloaded(
-                f"'{name}' is at its max_concurrency, with a full queue.", service=name
+                f"'{name}' is at its max_concurrency, and can queue no more.", service=name
             )
         try:
             if not service.is_async:
@@ -159,8 +170,13 @@ class Runner:
             if not outcome.done():
                 outcome.set_result(result)
 
-        self._threads.submit(contextvars.copy_context().run, work)
-        value, error = await outcome
+        job = self._threads.submit(contextvars.copy_context().run, work)
+        try:
+            value, error = await outcome
+        finally:
+            if outcome.cancelled() and not job.done():
+                self._abandoned.add(outcome)
+                job.add_done_callback(lambda _: self._abandoned.discard(outcome))
         if error:
             raise error
         return value

@@ -1,8 +1,6 @@
 """The life of a service's process: listen, start up, serve, drain, clean up."""
 
 import asyncio
-import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +13,7 @@ from skillway.host.loader import describe_exception
 from skillway.host.registration import stay_registered
 from skillway.host.runner import Runner
 from skillway.host.servicer import Servicer
+from skillway.processes import exit_despite_threads
 from skillway.v1 import service_pb2
 from skillway.v1.service_pb2_grpc import add_ServiceServicer_to_server
 from skillway.wire import addresses, endpoints
@@ -40,10 +39,7 @@ def serve_until_stopped(
 
     async def main() -> None:
         await _serve(runner, placement, on_ready, tasks.stop_signal())
-        # Python would wait for ever to join a plain `def` that never returns.
-        last_resort = threading.Timer(3, os._exit, [0])
-        last_resort.daemon = True
-        last_resort.start()
+        exit_despite_threads()
 
     uvloop.run(main())
 
@@ -83,7 +79,10 @@ async def _serve(
     finally:
         await server.stop(grace=0.2)
         if servicer.started:
-            await runner.stop()
+            try:
+                await runner.stop()
+            except Exception as error:
+                log.error("the on_stop step failed", cause=describe_exception(error))
 
 
 async def _report_health(

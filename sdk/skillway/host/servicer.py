@@ -69,8 +69,10 @@ class Servicer(ServiceServicer):
         if not self.started or self.links.draining:
             raise self._not_serving()
         payload = request.input_json.encode() or b"{}"
-        output = await self._runner.run(payload, request.context, context.time_remaining(), emit)
-        return pb.ServiceResponse(output_json=output.decode())
+        output, flagged = await self._runner.run(
+            payload, request.context, context.time_remaining(), emit
+        )
+        return pb.ServiceResponse(output_json=output.decode(), flagged=flagged)
 
     async def _serve_frame(self, call: Incoming) -> dict[str, Any]:
         if not self.started:

@@ -26,11 +26,11 @@ def check_settings(service: Service[..., Any], values: Mapping[str, Any]) -> Bas
         if values:
             raise SetupError(f"'{name}' takes no settings. Give its decorator a `settings` model.")
         return None
-    known = {*model.model_fields, *model.model_json_schema().get("properties", ())}
+    aliases = (field.validation_alias for field in model.model_fields.values())
+    known = {*model.model_fields, *(alias for alias in aliases if isinstance(alias, str))}
     # Pydantic ignores unknown keys, which would turn a typo into a silent default.
-    if model.model_config.get("extra") != "allow":
-        for key in sorted(values.keys() - known):
-            raise SetupError(f"'{name}' has no setting '{key}'. {suggest(key, known)}")
+    if model.model_config.get("extra") != "allow" and (unknown := sorted(values.keys() - known)):
+        raise SetupError(f"'{name}' has no setting '{unknown[0]}'. {suggest(unknown[0], known)}")
     try:
         settings = model(**values)
     except ValidationError as error:

@@ -43,6 +43,7 @@ class Outcome:
     events: list[Event] = field(default_factory=list)
     calls: list[NestedCall] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
+    flagged: bool = False
 
 
 def run(
@@ -127,9 +128,10 @@ class _Rehearsal:
                 with await near.start(fields, owner=contract) as call:
                     async for kind, data in call.events():
                         await emit(kind, data)
-                    output, _ = await call.result()
+                    output, result = await call.result()
         finally:
             await runner.stop()
+        self.outcome.flagged = result.flagged
         self.outcome.metrics = runner.resources.metrics.snapshot()
         _check(contract.output_schema, output, InvalidOutput, f"The output of {contract.label}")
         return output

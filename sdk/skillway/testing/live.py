@@ -1,17 +1,17 @@
 """Runs services in a real mesh: a router and a process for each, on free loopback ports."""
 
 import contextlib
-import inspect
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from skillway import directory
+from skillway.admin import Admin
 from skillway.errors import SetupError
 from skillway.processes import PYTHON, Nursery
 from skillway.service import Service
@@ -24,9 +24,13 @@ _STOP_TIMEOUT = 10.0
 class Mesh(Client):
     """A client of a running mesh."""
 
+    @property
+    def admin(self) -> Admin:
+        return Admin(self.address)
+
     def pids(self, name: str) -> list[int]:
         """The processes that serve `name` now, for a test that kills one."""
-        versions = directory.describe_service(self.address, name).versions
+        versions = self.admin.describe(name).versions
         instances = (instance for version in versions for instance in version.instances)
         return [instance.report.pid for instance in instances if instance.report.pid]
 
@@ -76,10 +80,12 @@ def wait_for_router(process: subprocess.Popen[bytes], data: Path) -> dict[str, A
 def _path_of(target: Service[..., Any] | str | Path) -> str:
     if not isinstance(target, Service):
         return str(target)
-    name = target.function.__qualname__
-    if not name.isidentifier():
-        raise SetupError(f"Another process must import {name}, so define it at the top of a file.")
-    return f"{inspect.getfile(inspect.unwrap(target))}:{name}"
+    module = sys.modules[target.__module__]
+    for name, value in vars(module).items():
+        if value is target:
+            return f"{module.__file__}:{name}"
+    label = target.contract.label
+    raise SetupError(f"Another process must import {label}, so define it at the top of a file.")
 
 
 def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:

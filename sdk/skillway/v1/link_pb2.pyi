@@ -262,7 +262,7 @@ Global___EventFrame: _TypeAlias = EventFrame  # noqa: Y015
 
 @_typing.final
 class ResultFrame(_message.Message):
-    """Ends a call with its output. A service sets only the first three fields."""
+    """Ends a call with its output. A service sets the first three fields, and `flagged`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -275,6 +275,7 @@ class ResultFrame(_message.Message):
     INSTANCE_FIELD_NUMBER: _builtins.int
     ELAPSED_SECONDS_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    FLAGGED_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The call's id."""
     json: _builtins.bytes
@@ -293,6 +294,8 @@ class ResultFrame(_message.Message):
     """As `elapsed` in `InvokeResponse`."""
     attempts: _builtins.int
     """As in `InvokeResponse`."""
+    flagged: _builtins.bool
+    """As in `ServiceResponse`."""
     def __init__(
         self,
         *,
@@ -305,10 +308,11 @@ class ResultFrame(_message.Message):
         instance: _builtins.str = ...,
         elapsed_seconds: _builtins.float = ...,
         attempts: _builtins.int = ...,
+        flagged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed_seconds", b"elapsed_seconds", "id", b"id", "instance", b"instance", "json", b"json", "run_id", b"run_id", "served_by", b"served_by", "spilled", b"spilled", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed_seconds", b"elapsed_seconds", "flagged", b"flagged", "id", b"id", "instance", b"instance", "json", b"json", "run_id", b"run_id", "served_by", b"served_by", "spilled", b"spilled", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -162,16 +162,22 @@ class ServiceResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    FLAGGED_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
     """A JSON object, which the router checks against the output schema."""
+    flagged: _builtins.bool
+    """The service thinks that this answer is a bad one. The caller still gets it,
+    and the judge of a rollout counts it.
+    """
     def __init__(
         self,
         *,
         output_json: _builtins.str = ...,
+        flagged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["output_json", b"output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flagged", b"flagged", "output_json", b"output_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

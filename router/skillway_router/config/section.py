@@ -1,0 +1,58 @@
+"""What the sections of a configuration are made of."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from skillway.contract import check_name
+from skillway.hints import suggest
+from skillway.wire import addresses
+
+T = TypeVar("T")
+
+
+def _check_address(address: str) -> str:
+    addresses.split(address)
+    return address
+
+
+def _check_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("list the names of variables, such as [API_KEY], without their values")
+    return name
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Address = Annotated[str, AfterValidator(_check_address)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
+Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_a_switch)]
+OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        super().__init__(f"there is no such key. {suggest(key, known)}")
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return {} if values is None else values
+        for key in values:
+            if key not in cls.model_fields:
+                raise UnknownKey(key, list(cls.model_fields))
+        # A key with nothing after it, such as `routes:` above commented lines, is a key unset.
+        return {key: value for key, value in values.items() if value is not None}

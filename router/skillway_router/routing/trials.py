@@ -1,0 +1,68 @@
+"""Tells a rollout's judge about attempts on its two versions."""
+
+from dataclasses import dataclass
+
+from skillway.errors import Blame, Cancelled, DeadlineExceeded, MeshError, OutcomeUnknown
+from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.version import Version
+from skillway_router.rollouts.judge import Case, Judge, Outcome
+from skillway_router.routing.itinerary import Itinerary, Stop
+
+
+@dataclass(slots=True)
+class Trial:
+    judge: Judge
+    case: Case
+    instance: Instance
+    reserve: float  # Seconds to keep back, so that stable can still answer if the canary hangs.
+
+    def end(self, error: MeshError | None, flagged: bool, seconds: float) -> None:
+        if error is None:
+            self.judge.close(self.case, "flagged" if flagged else "ok", seconds)
+        else:
+            lost = self.instance if isinstance(error, OutcomeUnknown) else None
+            self.judge.close(self.case, _outcome(error), seconds, lost)
+
+
+def begin(itinerary: Itinerary, stop: Stop, now: float) -> Trial | None:
+    version, instance = stop
+    call, mesh = itinerary.call, itinerary.mesh
+    judge = mesh.traffic.judges.get(version.name)
+    if not judge or call.request.version or call.run.is_shadow:
+        return None
+    rollout = judge.rollout
+    canary = version.number == rollout.candidate
+    if not canary and version.number != rollout.stable:
+        return None
+    other = mesh.catalog.version(version.name, rollout.stable if canary else rollout.candidate)
+    healthy, has_rival = version.healthy, other is not None and other.healthy
+    # Unless both are healthy, the canary's real share is not the weight that the judge assumes.
+    drawn = (
+        itinerary.drawn
+        and len(itinerary.tried) == 1
+        and version is itinerary.chosen
+        and rollout.percent > 0
+        and healthy
+        and (has_rival or (canary and rollout.percent == 100))
+    )
+    case = judge.open(canary, now, drawn=drawn, probe=not healthy, sticky_key=call.sticky_key)
+    reserve = _reserve(itinerary, version, other, now) if canary and other and has_rival else 0
+    return Trial(judge, case, instance, reserve)
+
+
+def _reserve(itinerary: Itinerary, canary: Version, stable: Version, now: float) -> float:
+    call = itinerary.call
+    if call.request.emit or canary.contract.is_agent or not itinerary.is_repeatable(canary):
+        return 0
+    left = call.deadline - now
+    # Only when the canary keeps at least as long, which makes its timeout a hang.
+    reserve = max(2 * stable.slowest_lately(), left / 10, 0.1)
+    return reserve if reserve <= left / 2 else 0
+
+
+def _outcome(error: MeshError) -> Outcome:
+    if error.blame is Blame.BACKEND:
+        return "error"
+    if isinstance(error, Cancelled | DeadlineExceeded) and error.blame is Blame.CALLER:
+        return "abandoned" if error.started else "not run"
+    return "not run" if error.blame is Blame.OVERLOAD and not error.started else "rejected"

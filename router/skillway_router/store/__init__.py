@@ -1,0 +1,1 @@
+"""What routers keep and share: SQLite for one, PostgreSQL for several, through the same code."""
