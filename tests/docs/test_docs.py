@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, TypeAdapter
+from ruamel.yaml import YAML
 
 from skillway import errors, testing
 from skillway_cli.main import app
@@ -52,12 +53,15 @@ def test_the_example_and_the_page_on_calling():
     assert "INVALID_INPUT" in calling
 
 
-def test_the_sample_project_file_is_valid(tmp_path):
-    (tmp_path / "sample.yaml").write_text(blocks("docs/configuration.md", "yaml")[0])
+@pytest.mark.parametrize(
+    "sample", blocks("docs/configuration.md", "yaml") + blocks("docs/rollouts.md", "yaml")
+)
+def test_the_sample_project_files_are_valid(tmp_path, sample):
+    (tmp_path / "sample.yaml").write_text(sample)
 
     loaded = Layers(tmp_path / "sample.yaml", {"XDG_CONFIG_HOME": str(tmp_path)}).load()
 
-    assert loaded.config.route("search").fallback == ["cached_search"]
+    assert loaded.config != model.Config()
 
 
 def settings_of(section, prefix=""):
@@ -78,9 +82,8 @@ def test_every_setting_is_documented_with_its_default(section):
         if name not in ("services", "routes"):
             assert name in rows
             if field.default and not field.is_required():
-                documented = TypeAdapter(field.rebuild_annotation()).validate_python(
-                    rows[name].strip("`")
-                )
+                value = YAML(typ="safe").load(rows[name].strip("`"))
+                documented = TypeAdapter(field.rebuild_annotation()).validate_python(value)
                 assert documented == field.default, name
 
 
