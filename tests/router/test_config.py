@@ -98,6 +98,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
             "discovery:\n  addresses:\n    - a:1\n    - b\n",
             r":4: discovery.addresses\[1\]: .*host:port",
         ),
+        (CLEAN.replace("timeout: ", "timeout:\N{NO-BREAK SPACE}"), ":5: .*no-break space"),
+        (f"```yaml\n{CLEAN}```", ":1: this is a Markdown code fence"),
         ("port: true", ":1: port: it must be a number"),
         ("- port", ":1: expected keys"),
         ("a: &a [*a]", "aliases expand too far"),

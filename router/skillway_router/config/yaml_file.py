@@ -22,14 +22,15 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise SetupError(f"{path}: a configuration file is limited to 1 MiB.")
-        if (root := yaml.compose(path.read_bytes())) is None:
+        text = path.read_bytes()
+        if (root := yaml.compose(text)) is None:
             return {}, lines
         _index(root, (), lines)
         data = yaml.constructor.construct_document(root)
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror}.") from error
     except MarkedYAMLError as error:
-        raise SetupError(f"{path}:{error.problem_mark.line + 1}: {_explain(error)}.") from error
+        raise SetupError(f"{path}:{_explain(error, text)}.") from error
     except YAMLError as error:
         raise SetupError(f"{path} is not text. Save it as UTF-8.") from error
     except (RecursionError, OverflowError):
@@ -41,11 +42,18 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
     return data or {}, lines
 
 
-def _explain(error: MarkedYAMLError) -> str:
+def _explain(error: MarkedYAMLError, text: bytes) -> str:
     problem = str(error.problem)
+    mark = error.context_mark if "expected ':'" in problem else error.problem_mark
+    line = b"".join(text.splitlines()[mark.line : mark.line + 1])
     if r"'\t'" in problem:
-        return "YAML does not allow a tab here. Indent with spaces"
-    return problem.partition(" with value")[0]  # A duplicate key's values may be secrets.
+        problem = "YAML does not allow a tab here. Indent with spaces"
+    elif "\N{NO-BREAK SPACE}".encode() in line:
+        problem = "this line has a no-break space, as from a web page. Type a plain one"
+    elif line.startswith(b"```"):
+        problem = "this is a Markdown code fence. Remove it"
+    # A duplicate key's values may be secrets.
+    return f"{mark.line + 1}: {problem.partition(' with value')[0]}"
 
 
 def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:

@@ -2,15 +2,12 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any
 
-import grpc
-
-from skillway.errors import MeshError
 from skillway.v1 import admin_pb2 as pb
 from skillway.v1.admin_pb2_grpc import AdminServicer
 from skillway.v1.events_pb2 import MeshEvent
 from skillway.wire import failures
+from skillway.wire.endpoints import RpcContext
 from skillway_router.doors import rollout_status
 from skillway_router.events.bus import Event
 from skillway_router.rollouts.commands import Commands, execute
@@ -18,67 +15,67 @@ from skillway_router.rollouts.controller import Controller
 from skillway_router.rollouts.transitions import Change
 from skillway_router.routing.dispatcher import Dispatcher
 
-RpcContext = grpc.aio.ServicerContext[Any, Any]
-
 
 class AdminDoor(AdminServicer):
     def __init__(self, controller: Controller, dispatcher: Dispatcher) -> None:
         self._controller = controller
         self._dispatcher = dispatcher
 
+    @failures.as_status
     async def StartRollout(
         self, request: pb.StartRolloutRequest, context: RpcContext
     ) -> pb.RolloutStatus:
         return await self._change(
             request.subject,
-            context,
             lambda it: it.start(
                 request.version, allow_breaking=request.allow_breaking, shadow=request.shadow
             ),
         )
 
+    @failures.as_status
     async def SetWeights(
         self, request: pb.SetWeightsRequest, context: RpcContext
     ) -> pb.RolloutStatus:
         weights = dict(sorted(request.weights.items()))
         return await self._change(
             request.subject,
-            context,
             lambda it: it.set_weights(weights, allow_breaking=request.allow_breaking),
         )
 
+    @failures.as_status
     async def PauseRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, context, Commands.pause)
+        return await self._change(request, Commands.pause)
 
+    @failures.as_status
     async def ResumeRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, context, Commands.resume)
+        return await self._change(request, Commands.resume)
 
+    @failures.as_status
     async def PromoteRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, context, Commands.promote)
+        return await self._change(request, Commands.promote)
 
+    @failures.as_status
     async def AbortRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, context, Commands.abort)
+        return await self._change(request, Commands.abort)
 
+    @failures.as_status
     async def UndoRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, context, Commands.undo)
+        return await self._change(request, Commands.undo)
 
+    @failures.as_status
     async def SetEnabled(
         self, request: pb.SetEnabledRequest, context: RpcContext
     ) -> pb.RolloutStatus:
         return await self._change(
             request.subject,
-            context,
             lambda it: it.set_enabled(request.version, enabled=request.enabled),
         )
 
+    @failures.as_status
     async def GetRollouts(
         self, request: pb.GetRolloutsRequest, context: RpcContext
     ) -> pb.GetRolloutsResponse:
-        try:
-            return pb.GetRolloutsResponse(rollouts=await self._describe(request.name))
-        except MeshError as error:
-            failures.set_status(context, error)
-            return pb.GetRolloutsResponse()
+        return pb.GetRolloutsResponse(rollouts=await self._describe(request.name))
 
     async def WatchEvents(
         self, request: pb.WatchEventsRequest, context: RpcContext
@@ -95,15 +92,11 @@ class AdminDoor(AdminServicer):
             yield await listener.next()
 
     async def _change(
-        self, subject: pb.Subject, context: RpcContext, command: Callable[[Commands], Change]
+        self, subject: pb.Subject, command: Callable[[Commands], Change]
     ) -> pb.RolloutStatus:
         if_revision = subject.if_revision if subject.HasField("if_revision") else None
-        try:
-            await execute(self._controller, subject.name, if_revision, command)
-            return (await self._describe(subject.name))[0]
-        except MeshError as error:
-            failures.set_status(context, error)
-            return pb.RolloutStatus()
+        await execute(self._controller, subject.name, if_revision, command)
+        return (await self._describe(subject.name))[0]
 
     async def _describe(self, name: str) -> list[pb.RolloutStatus]:
         return await rollout_status.describe(name, self._controller, self._dispatcher.mesh)

@@ -3,23 +3,20 @@
 import asyncio
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import grpc
 
-from skillway.errors import MeshError
 from skillway.v1 import directory_pb2 as pb
 from skillway.v1.directory_pb2_grpc import DirectoryServicer
 from skillway.v1.service_pb2 import DescribeRequest
 from skillway.wire import failures
+from skillway.wire.endpoints import RpcContext
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
 from skillway_router.routing import choice
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.routing.mesh import Mesh
-
-RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
 class DirectoryDoor(DirectoryServicer):
@@ -41,15 +38,13 @@ class DirectoryDoor(DirectoryServicer):
             runs_in_flight=self._dispatcher.runs_in_flight,
         )
 
+    @failures.as_status
     async def DescribeService(
         self, request: pb.DescribeServiceRequest, context: RpcContext
     ) -> pb.ServiceStatus:
         mesh = self._dispatcher.mesh
-        try:
-            versions = mesh.catalog.services[mesh.catalog.find_stable(request.name).name]
-        except MeshError as error:
-            failures.set_status(context, error)
-            return pb.ServiceStatus()
+        mesh.catalog.find_stable(request.name)
+        versions = mesh.catalog.services[request.name]
         status = _service_status(request.name, mesh)
         instances = (each for version in versions.values() for each in version.instances)
         entries = (each for version in status.versions for each in version.instances)

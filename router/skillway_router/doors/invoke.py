@@ -3,20 +3,17 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-import grpc
-
-from skillway.errors import MeshError, Unavailable
+from skillway.errors import Unavailable
 from skillway.v1 import router_pb2 as pb
 from skillway.v1.link_pb2 import LinkMessage
 from skillway.v1.router_pb2_grpc import RouterServicer
 from skillway.wire import failures
+from skillway.wire.endpoints import RpcContext
 from skillway.wire.sessions import Acceptor
 from skillway.wire.streaming import Emit, events_then_response
 from skillway_router.doors.convoy import Convoy
 from skillway_router.routing.call import Request
 from skillway_router.routing.dispatcher import Dispatcher
-
-RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
 class InvokeDoor(RouterServicer):
@@ -25,12 +22,9 @@ class InvokeDoor(RouterServicer):
         self._links = links
         self._convoy = Convoy()
 
+    @failures.as_status
     async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
-        try:
-            return await self._serve(request, context, None)
-        except MeshError as error:
-            failures.set_status(context, error)
-            return pb.InvokeResponse()
+        return await self._serve(request, context, None)
 
     async def InvokeStream(
         self, request: pb.InvokeRequest, context: RpcContext

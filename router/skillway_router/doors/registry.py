@@ -1,18 +1,13 @@
 """`skillway.v1.Registry`, where instances announce themselves."""
 
-from typing import Any
-
-import grpc
-
-from skillway.errors import InvalidInput, MeshError
+from skillway.errors import InvalidInput
 from skillway.v1 import registry_pb2 as pb
 from skillway.v1.registry_pb2_grpc import RegistryServicer
 from skillway.wire import addresses, failures
+from skillway.wire.endpoints import RpcContext
 from skillway_router.config.live import LiveConfig
 from skillway_router.discovery.leases import Leases
 from skillway_router.fleet.fleet import Fleet
-
-RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
 class RegistryDoor(RegistryServicer):
@@ -21,15 +16,13 @@ class RegistryDoor(RegistryServicer):
         self._fleet = fleet
         self._live = live
 
+    @failures.as_status
     async def Register(
         self, request: pb.RegisterRequest, context: RpcContext
     ) -> pb.RegisterResponse:
         seconds = self._live.config.discovery.lease
-        try:
-            _check_address(request.address)
-            self._leases.renew(request.address, seconds)
-        except MeshError as error:
-            failures.set_status(context, error)
+        _check_address(request.address)
+        self._leases.renew(request.address, seconds)
         contact = self._fleet.contacts.get(request.address)
         response = pb.RegisterResponse(refusal=contact and contact.refusal)  # type: ignore[arg-type]
         response.lease.FromNanoseconds(int(seconds * 1e9))

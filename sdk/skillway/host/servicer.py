@@ -4,19 +4,16 @@ import os
 from collections.abc import AsyncIterator
 from typing import Any
 
-import grpc
-
-from skillway.errors import MeshError, Unavailable
+from skillway.errors import Unavailable
 from skillway.host.runner import Runner
 from skillway.v1 import service_pb2 as pb
 from skillway.v1.link_pb2 import LinkMessage
 from skillway.v1.service_pb2_grpc import ServiceServicer
 from skillway.wire import failures
+from skillway.wire.endpoints import RpcContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.sessions import Acceptor
 from skillway.wire.streaming import Emit, events_then_response
-
-RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
 class Servicer(ServiceServicer):
@@ -40,12 +37,9 @@ class Servicer(ServiceServicer):
             ),
         )
 
+    @failures.as_status
     async def Invoke(self, request: pb.ServiceRequest, context: RpcContext) -> pb.ServiceResponse:
-        try:
-            return await self._serve_request(request, context, None)
-        except MeshError as error:
-            failures.set_status(context, error)
-            return pb.ServiceResponse()
+        return await self._serve_request(request, context, None)
 
     async def InvokeStream(
         self, request: pb.ServiceRequest, context: RpcContext

@@ -7,6 +7,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 Options = list[tuple[str, Any]]
+RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 _CHANNEL: Options = [
     ("grpc.enable_http_proxy", 0),  # A proxy in the environment is for the way out of the mesh.

@@ -1,6 +1,8 @@
 """Errors as they cross the wire: a frame on a link, a status on plain gRPC."""
 
-from typing import Any
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar, cast
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -8,6 +10,10 @@ from grpc_status import rpc_status
 
 from skillway.errors import Blame, MeshError, SkillError
 from skillway.v1.link_pb2 import FailureFrame
+from skillway.wire.endpoints import RpcContext
+
+Q = TypeVar("Q")
+R = TypeVar("R")
 
 DOMAIN = "skillway"
 # gRPC carries the text twice, percent-encoded and in base64, in trailers of 8 KiB at most.
@@ -54,7 +60,7 @@ def from_frame(frame: FailureFrame) -> MeshError:
     return error
 
 
-def set_status(context: grpc.aio.ServicerContext[Any, Any], error: MeshError) -> None:
+def set_status(context: RpcContext, error: MeshError) -> None:
     """End a plain gRPC call with `error` once its handler returns.
 
     Unlike `abort`, this cannot race a write that is still in flight.
@@ -72,6 +78,22 @@ def set_status(context: grpc.aio.ServicerContext[Any, Any], error: MeshError) ->
     context.set_code(rich.code)
     context.set_details(rich.details)
     context.set_trailing_metadata(rich.trailing_metadata)
+
+
+def as_status(
+    method: Callable[[Any, Q, RpcContext], Awaitable[R]],
+) -> Callable[[Any, Q, RpcContext], Coroutine[Any, Any, R]]:
+    """For a unary gRPC method: a `MeshError` that it raises becomes the call's status."""
+
+    @functools.wraps(method)
+    async def guarded(servicer: Any, request: Q, context: RpcContext) -> R:
+        try:
+            return await method(servicer, request, context)
+        except MeshError as error:
+            set_status(context, error)
+            return cast(R, None)  # gRPC sends no message with an error.
+
+    return guarded
 
 
 def error_info(error: grpc.RpcError) -> error_details_pb2.ErrorInfo | None:

@@ -9,6 +9,7 @@ import grpc
 
 from skillway import tasks
 from skillway.v1.link_pb2 import LinkMessage
+from skillway.wire.endpoints import RpcContext
 from skillway.wire.link import Handler, Link
 
 GREETING_TIMEOUT = 5.0
@@ -51,7 +52,7 @@ class Acceptor:
         return not self._links
 
     async def serve(
-        self, messages: AsyncIterable[LinkMessage], context: grpc.aio.ServicerContext[Any, Any]
+        self, messages: AsyncIterable[LinkMessage], context: RpcContext
     ) -> AsyncIterator[LinkMessage]:
         """The body of a `Link` method."""
         if self.draining:

@@ -2,20 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, TypeVar
-
-import grpc
+from typing import TypeVar
 
 from skillway.errors import MeshError
 from skillway.v1.call_pb2 import Event
 from skillway.wire import failures
+from skillway.wire.endpoints import RpcContext
 
 Emit = Callable[[str, bytes], Awaitable[None]]
 R = TypeVar("R")
 
 
 async def events_then_response(
-    context: grpc.aio.ServicerContext[Any, Any],
+    context: RpcContext,
     message_type: Callable[..., R],
     run: Callable[[Emit], Awaitable[object]],
 ) -> AsyncIterator[R]:
