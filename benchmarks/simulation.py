@@ -30,7 +30,7 @@ OUTAGE = (30.0, 60.0)
 TIMEOUT = 10.0
 
 Ending = Literal["rolled back", "promoted", "held"]
-Done = Callable[[bool, float, float], bool]
+Done = Callable[[bool, float], bool]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Rule(Protocol):
     def send(self, now: float, draw: float | None) -> tuple[bool, Done]:
         """Whether an attempt goes to the canary, and what to tell when it ends.
 
-        `draw` is None for a retry. `Done` takes whether it failed, its time and the clock, and
+        `draw` is None for a retry. `Done` takes whether it failed and the time, and
         returns whether to retry.
         """
 
@@ -82,7 +82,13 @@ class Judged:
     def __init__(self) -> None:
         stable = Contract("skill", "1")
         change = transitions.start(
-            ServiceState(), stable, "2.0.0", RolloutPolicy(), 0, shadow=False, note=""
+            ServiceState(),
+            stable,
+            Contract("skill", "2"),
+            RolloutPolicy(),
+            0,
+            shadow=False,
+            note="",
         )
         assert change.state.rollout
         self.ending: Ending | None = None
@@ -99,16 +105,18 @@ class Judged:
         drawn = (
             draw is not None and not candidate.resting and (not stable.resting or percent == 100)
         )
-        case = judge.open(canary, now, drawn=drawn, probe=candidate.resting)
+        case = judge.open(
+            canary, now, judge.draw(canary) if drawn else None, probe=candidate.resting
+        )
         breaker = self._breakers[canary]
         ticket = breaker.admit(now)
 
-        def done(failed: bool, seconds: float, at: float) -> bool:
+        def done(failed: bool, at: float) -> bool:
             if failed:
                 breaker.failed(ticket, self._policy, at)
             else:
                 breaker.succeeded(ticket)
-            judge.close(case, "error" if failed else "ok", seconds)
+            judge.close(case, "error" if failed else "ok", at)
             return failed and canary
 
         return canary, done
@@ -141,7 +149,7 @@ class FixedWindow:
     def send(self, now: float, draw: float | None) -> tuple[bool, Done]:
         canary = draw is not None and draw * 100 < self._steps[0]
 
-        def done(failed: bool, seconds: float, at: float) -> bool:
+        def done(failed: bool, at: float) -> bool:
             self._window[failed] += canary
             return failed and canary
 
@@ -165,7 +173,7 @@ def simulate(
 ) -> tuple[Ending, int, int]:
     """How one rollout ends, the canary's calls until then, and its failures."""
     rule, rng, order = new_rule(), random.Random(seed), itertools.count()
-    running: list[tuple[float, int, Done, bool, float]] = []
+    running: list[tuple[float, int, Done, bool]] = []
     calls = failures = 0
     now, next_tick, retry = 0.0, 1.0, False
     while not rule.ending and now < GIVE_UP_AFTER:
@@ -173,12 +181,12 @@ def simulate(
             canary, done = rule.send(now, None if retry else rng.random())
             failed, seconds = scenario.attempt(canary, now, rng)
             calls, failures, retry = calls + canary, failures + (canary and failed), False
-            heapq.heappush(running, (now + seconds, next(order), done, failed, seconds))
-        now, _, done, failed, seconds = heapq.heappop(running)
+            heapq.heappush(running, (now + seconds, next(order), done, failed))
+        now, _, done, failed = heapq.heappop(running)
         while next_tick <= now and not rule.ending:
             rule.tick(next_tick)
             next_tick += 1
-        retry = not rule.ending and done(failed, seconds, now)
+        retry = not rule.ending and done(failed, now)
     return rule.ending or "held", calls, failures
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from skillway import tasks
-from skillway.contract import Contract, Effects, parse_version
+from skillway.contract import Contract, parse_version
 from skillway.errors import SetupError
 from skillway.hints import suggest
 from skillway.processes import Nursery
@@ -77,6 +77,7 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     ]
     for certain, problem in _unfit_fallbacks(known, loaded):
         (report.errors if certain else report.warnings).append(problem)
+    report.warnings += _breaking_weights(known, loaded)
     for name, entry in loaded.config.services.items():
         for variable in sorted(set(entry.env) - os.environ.keys()):
             where = loaded.origin("services", name, "env").label
@@ -107,24 +108,38 @@ def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator
         )
 
 
+def _breaking_weights(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
+    for name, (lowest, *others) in known.items():
+        for other in others:
+            if loaded.config.route(name).weights.get(other.version):
+                where = loaded.origin("routes", name, "weights").label
+                for each in _breaks(lowest, other, known):
+                    yield f"{where}: {other.label} could break callers of {lowest.version}: {each}."
+
+
+def _breaks(
+    old: Contract, new: Contract, known: dict[str, list[Contract]]
+) -> list[compatibility.Break]:
+    effects = (
+        dependencies.total_effects(each, lambda name: known.get(name, ())) for each in (old, new)
+    )
+    return [
+        *compatibility.effects_breaks(*effects),
+        *compatibility.input_breaks(old, new),
+        *compatibility.output_breaks(old, new),
+    ]
+
+
 def _unfit_fallbacks(
     known: dict[str, list[Contract]], loaded: Loaded
 ) -> Iterator[tuple[bool, str]]:
-    def effects(contract: Contract) -> Effects:
-        return dependencies.total_effects(contract, lambda name: known.get(name, ()))
-
     for name, route in loaded.config.routes.items():
         where = loaded.origin("routes", name, "fallback").label
         if name in route.fallback:
             yield True, f"{where}: '{name}' cannot be its own fallback."
         for other in route.fallback:
             if name in known and other in known:
-                primary, fallback = known[name][0], known[other][0]
-                for each in (
-                    *compatibility.effects_breaks(effects(primary), effects(fallback)),
-                    *compatibility.input_breaks(primary, fallback),
-                    *compatibility.output_breaks(primary, fallback),
-                ):
+                for each in _breaks(known[name][0], known[other][0], known):
                     # The router passes over a fallback only for the calls that it does not accept.
                     serious = each.certain and each.side != "input"
                     yield (

@@ -1,5 +1,6 @@
 """Shows rollouts, once or as they go."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from skillway_cli import output
 
 POLL_INTERVAL = 0.5
 ROUTER_PATIENCE = 60.0  # A rollout survives a router's restart, and so does a wait for it.
-_ENDED = (pb.PHASE_UNSPECIFIED, pb.PHASE_PROMOTED, pb.PHASE_ROLLED_BACK)
+_ENDED = (pb.PHASE_UNSPECIFIED, pb.PHASE_PROMOTED, pb.PHASE_ROLLED_BACK, pb.PHASE_ENDED)
 
 
 class RolloutView:
@@ -38,7 +39,8 @@ class RolloutView:
             if name and statuses[0].phase in _ENDED:
                 return
 
-    def await_promotion(self, started: pb.RolloutStatus) -> bool:
+    def await_promotion(self, started: pb.RolloutStatus, timeout: float | None) -> bool:
+        deadline = time.monotonic() + (timeout or math.inf)
         told = started.revision - 1
         for (status,) in self._poll(started.name):
             if not self._as_json:
@@ -47,6 +49,9 @@ class RolloutView:
                     output.say(event_line(event))
                 told = status.revision
             if status.id != started.id or status.phase in _ENDED:
+                break
+            if time.monotonic() > deadline:
+                output.note(f"Gave up waiting, and the rollout goes on: {status.verdict}")
                 break
         if self._as_json:
             output.print_message(status)

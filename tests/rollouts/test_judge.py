@@ -15,19 +15,25 @@ CLOCK = itertools.count()
 
 def new_judge(**policy):
     policy = RolloutPolicy(**{"warm_up_calls": 0, **policy})
-    change = transitions.start(
-        ServiceState(), Contract("a", "1"), "2.0.0", policy, 0, shadow=False, note=""
-    )
+    contracts = Contract("a", "1"), Contract("a", "2")
+    change = transitions.start(ServiceState(), *contracts, policy, 0, shadow=False, note="")
     judge = Judge(change.state.rollout)
-    judge.close(judge.open(True, next(CLOCK), drawn=False), "ok", 0.01)
+    call(judge, True, "ok", drawn=False)
     return judge
+
+
+def begin(judge, canary, *, drawn=True, sticky_key="", draw=None, probe=False, at=None):
+    draw = draw or (judge.draw(canary, sticky_key) if drawn else None)
+    return judge.open(canary, next(CLOCK) if at is None else at, draw, probe=probe)
+
+
+def end(judge, case, outcome, seconds=0.01, lost=None):
+    judge.close(case, outcome, case.began + seconds, lost)
 
 
 def call(judge, canary, outcome, times=1, seconds=0.01, lost=None, **case):
     for _ in range(times):
-        judge.close(
-            judge.open(canary, next(CLOCK), **{"drawn": True, **case}), outcome, seconds, lost
-        )
+        end(judge, begin(judge, canary, **case), outcome, seconds, lost)
 
 
 def weight(judge, signal="errors"):
@@ -49,10 +55,10 @@ def test_the_evidence_is_the_mean_of_the_likelihood_ratios():
 
 def test_outcomes_are_heard_in_the_order_of_assignment():
     judge = new_judge()
-    cases = [judge.open(number % 10 == 9, next(CLOCK), drawn=True) for number in range(64)]
+    cases = [begin(judge, number % 10 == 9) for number in range(64)]
 
     for case in sorted(cases, key=lambda case: not case.canary):
-        judge.close(case, "error", 0.01)
+        end(judge, case, "error", 0.01)
 
     assert not judge.alarm
     assert weight(judge) < 1
@@ -60,11 +66,11 @@ def test_outcomes_are_heard_in_the_order_of_assignment():
 
 def test_a_call_is_weighed_by_the_share_that_it_was_assigned_under():
     judge = new_judge()
-    cases = [judge.open(True, next(CLOCK), drawn=True) for _ in range(3)]
+    cases = [begin(judge, True) for _ in range(3)]
     judge.rollout = judge.rollout.model_copy(update={"percent": 100})
 
     for case in cases:
-        judge.close(case, "error", 0.01)
+        end(judge, case, "error", 0.01)
 
     assert judge.alarm == "3 of 3 calls failed, against 0 of 0"
 
@@ -120,8 +126,8 @@ def test_one_pause_that_slows_many_calls_at_once_is_one_piece_of_evidence():
     call(judge, False, "ok", 30)
     now = next(CLOCK)
 
-    for case in [judge.open(True, now + number / 1000, drawn=True) for number in range(20)]:
-        judge.close(case, "ok", 0.5)
+    for case in [begin(judge, True, at=now + number / 1000) for number in range(20)]:
+        end(judge, case, "ok", 0.5)
 
     assert 1 < weight(judge, "slow") < 10
 
@@ -145,9 +151,9 @@ def test_two_failed_probes_condemn_only_while_stable_is_seen_to_be_well(stable, 
     for probe in range(2):
         assert not judge.alarm, probe
         call(judge, True, "error", drawn=False, probe=True)
-        confirming = judge.open(False, next(CLOCK), drawn=False)
+        confirming = begin(judge, False, drawn=False)
         if stable:
-            judge.close(confirming, stable, 0.01)
+            end(judge, confirming, stable, 0.01)
 
     assert bool(judge.alarm) == condemned
 
@@ -173,3 +179,22 @@ def test_at_100_percent_failures_hold_the_promotion_though_nothing_can_be_proved
     assert not judge.alarm
     hindrance = progress.hindrance(judge.rollout, judge.pooled, 999)
     assert hindrance == "holding: in this step 30 of 100 calls failed, against 0 of 100"
+
+
+def test_a_run_counts_once_by_its_first_bad_outcome_whichever_call_that_is():
+    judge, once = new_judge(), new_judge()
+    run = judge.draw(True)
+
+    call(judge, True, "ok", draw=run)
+    call(judge, True, "error", 20, draw=run)
+    call(once, True, "error")
+
+    assert weight(judge) == pytest.approx(weight(once))
+
+
+def test_keys_that_keep_returning_pass_a_step():
+    judge = new_judge(min_calls=10)
+
+    call(judge, True, "ok", 10, sticky_key="a regular")
+
+    assert progress.hindrance(judge.rollout, judge.pooled, 999) is None

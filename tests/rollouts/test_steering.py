@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.rollouts import V2, phase, policy, served, shares
+from support.rollouts import V2, phase, policy, reaches, served, shares
 from support.stage import SKILLWAY, Load, Process, Puppet, eventually, failure
 
 STALE = {"main": {"weights": {"1.0.0": 50, "2.0.0": 50}}}
@@ -34,7 +34,7 @@ def admin(stage, client):
     return stage.router.admin
 
 
-def test_set_pause_resume_promote_and_undo(client, admin):
+def test_set_pause_resume_promote_and_undo(stage, client, admin):
     assert shares(admin.start("main", "2")) == {"1.0.0": 0.9, "2.0.0": 0.1}
     assert phase(admin.pause("main")) == "PAUSED"
     assert shares(admin.set_weights("main", {"1": 2, "2": 3})) == {"1.0.0": 0.4, "2.0.0": 0.6}
@@ -46,6 +46,9 @@ def test_set_pause_resume_promote_and_undo(client, admin):
     assert admin.promote("main").verdict == "promoted: by an operator"
     assert served(client) == {"2.0.0"}
 
+    stage.puppet("main", version="3.0.0")
+    admin.start("main", "3")
+    admin.abort("main")
     assert admin.undo("main").stable == "1.0.0"
     assert served(client) == {"1.0.0"}
     assert "no promotion to undo" in failure(admin.undo, "main").message
@@ -187,7 +190,8 @@ def test_the_gate_names_the_fields_and_the_agents_and_can_be_overridden(stage):
 def test_a_candidate_cannot_change_its_contract_after_the_gate(stage, client, admin):
     admin.start("main", "2")
     client.v2.kill()
-    stage.wait_for(client.v2, state="unreachable")
+    stage.router.kill()
+    stage.router.start()
 
     stage.wait_for(
         Puppet(stage, "main", effects="SIDE_EFFECTS", **V2), state="its contract differs"
@@ -250,3 +254,39 @@ def test_the_commands_print_for_people_and_for_programs(stage, client):
     ):
         assert json.loads(stage.run(*words, "--json").stdout)["phase"] == expected
     assert "Write it like 2.0.0=30" in stage.run("rollout", "set", "main", "30").stderr
+
+
+def test_under_dev_a_candidate_whose_contract_is_edited_is_rolled_back(stage):
+    stage.write("app.py", GATED)
+    stage.dev("app.py")
+    stage.router.admin.start("main", "2", allow_breaking=True)
+
+    stage.write("app.py", GATED.replace("lang", "language"))
+
+    assert "its contract changed" in reaches(stage.router.admin, "ROLLED_BACK").verdict
+
+
+def test_an_idle_dependency_with_side_effects_does_not_lower_the_gate(stage):
+    stage.start()
+    uses, writes = {"uses": ["dep"]}, {**V2, "effects": "SIDE_EFFECTS"}
+    stage.puppets(("main", uses), ("main", {**uses, **writes}), "dep", ("dep", writes))
+
+    assert "less safe" in failure(stage.router.admin.start, "main", "2").message
+
+
+def test_an_abort_that_would_leave_nothing_to_answer_is_refused(stage, client, admin):
+    admin.start("main", "2")
+    client.v1.kill()
+    stage.wait_for(client.v1, state="unreachable")
+
+    assert "an abort would fail them all" in failure(admin.abort, "main").message
+    assert served(client) == {"2.0.0"}
+
+
+def test_a_wait_can_give_up(stage, client):
+    done = stage.run(
+        "rollout", "start", "main", "2", "--wait", "--timeout", "1s", "--router", client.address
+    )
+
+    assert done.returncode == 1
+    assert "the rollout goes on: not enough data" in done.stderr

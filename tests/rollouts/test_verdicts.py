@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -242,5 +243,76 @@ def test_a_shadow_compares_answers_without_touching_the_caller(stage):
     assert served(client, 40, timeout=20) == {"1.0.0"}
     assert figures().skipped == 40 - 32
 
+    client.admin.disable("main", "1")
+    assert failure(client.call, "main").reason == "DISABLED", "a shadow never stands in"
+    client.admin.enable("main", "1")
+    assert phase(client.admin.abort("main")) == "ENDED"
+    assert "rolled back" not in stage.router.versions("main")["2.0.0"].notes[0]
+
+    client.admin.start("main", "2.0.0", shadow=True)
     assert "without --shadow" in failure(client.admin.promote, "main").message
     assert shares(client.admin.start("main", "2.0.0")) == {"1.0.0": 0.9, "2.0.0": 0.1}
+
+
+@pytest.mark.parametrize("by", ["run", "sticky key"])
+def test_a_canary_that_fails_only_later_calls_is_rolled_back(stage, by):
+    stage.write(
+        "app.py",
+        """
+from skillway import Effects, agent, skill
+
+@skill(name="main", version="1", effects=Effects.READ_ONLY)
+async def one(page: int) -> int: return page
+@skill(name="main", version="2", effects=Effects.READ_ONLY)
+async def two(page: int) -> int: return 1 // (2 - page)
+@agent(uses=["main"])
+async def reader(ctx): return [await ctx.call("main", {"page": page}) for page in (1, 2)]
+""",
+    )
+    client = stage.dev("app.py")
+    stage.router.admin.start("main", "2")
+
+    for key in map(str, range(300)):
+        if by == "run":
+            client.call("reader")
+        else:
+            assert [client.call("main", {"page": page}, sticky_key=key) for page in (1, 2)]
+
+    assert "calls failed" in reaches(stage.router.admin, "ROLLED_BACK").verdict
+
+
+def test_a_canary_is_held_while_its_calls_hang_and_people_are_told(stage):
+    client = begin(
+        stage,
+        {"main": {"timeout": "1h", "rollout": {"steps": [50], "min_calls": 20, "min_time": 4}}},
+    )
+    client.admin.start("main", "2.0.0")
+    served(client, 100)
+    client.canary.behave("hang")
+
+    with ThreadPoolExecutor(60) as pool:
+        for _ in range(60):
+            pool.submit(client.call, "main")
+        eventually(lambda: "long overdue" in client.admin.status("main").history[-1].message)
+        assert phase(client.admin.status("main")) == "RUNNING"
+        client.canary.kill()
+
+
+def test_time_in_the_canarys_queue_is_slowness(stage):
+    client = stage.start(routes=policy(steps=[50], **FOR_EVER))
+    stage.puppets("main", ("main", {**V2, "max_concurrency": 1}))
+
+    with Load(client, "main", {"sleep": 0.05}):
+        stage.router.admin.start("main", "2.0.0")
+
+        assert "were slow" in reaches(stage.router.admin, "ROLLED_BACK").verdict
+
+
+def test_a_canary_that_stays_down_is_rolled_back(stage):
+    client = begin(stage)
+    stage.reconfigure(discovery={"forget_after": "1s"})
+    client.admin.start("main", "2.0.0")
+
+    client.canary.kill()
+
+    assert reaches(client.admin, "ROLLED_BACK").verdict == "rolled back: it had no instance for 1s"

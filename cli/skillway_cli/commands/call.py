@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from skillway import Client, MeshError, Reply, SetupError
+from skillway import Client, MeshError, Reply
 from skillway.calls import CallOptions
 from skillway_cli import output
 from skillway_cli.assignments import parse_assignments
@@ -29,7 +29,9 @@ def call(
 ) -> None:
     """Call a service and print its output."""
     fields = parse_assignments(input or ())
-    call_options = CallOptions(timeout=_seconds(timeout), version=version, sticky_key=sticky_key)
+    call_options = CallOptions(
+        timeout=options.seconds(timeout), version=version, sticky_key=sticky_key
+    )
     with Client(options.find_router(router)) as client:
         try:
             if stream:
@@ -50,17 +52,6 @@ def call(
     output.print_json(printed, indent=None if stream else 2)
     if sys.stderr.isatty() and not as_json:
         output.note(_credit(reply))
-
-
-def _seconds(timeout: str | None) -> float | None:
-    if timeout is None:
-        return None
-    from skillway_router.config.durations import parse_duration
-
-    try:
-        return parse_duration(timeout)
-    except ValueError as error:
-        raise SetupError(f"--timeout: {error}.") from None
 
 
 def _credit(reply: Reply) -> str:

@@ -61,3 +61,14 @@ def find_router(given: str | None) -> str:
         return given
     config = project(None, None)[0].load().config
     return addresses.join(config.host, config.port or addresses.DEFAULT_PORT)
+
+
+def seconds(timeout: str | None) -> float | None:
+    if timeout is None:
+        return None
+    from skillway_router.config.durations import parse_duration
+
+    try:
+        return parse_duration(timeout)
+    except ValueError as error:
+        raise SetupError(f"--timeout: {error}.") from None

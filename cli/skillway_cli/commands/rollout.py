@@ -36,6 +36,9 @@ def start(
     wait: Annotated[
         bool, typer.Option("--wait", help="Exit with 0 on promotion, 1 on rollback.")
     ] = False,
+    timeout: Annotated[
+        str | None, typer.Option(help="With --wait: exit with 1 after this long.")
+    ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Send it only copies of calls.")] = False,
     allow_breaking: AllowBreaking = False,
     if_revision: IfRevision = None,
@@ -45,12 +48,12 @@ def start(
     """Send a version a growing share of the calls, and promote it or roll it back."""
     if wait and shadow:
         raise SetupError("A shadow never ends by itself, so --wait does not go with --shadow.")
-    view = _view(router, as_json)
+    view, patience = _view(router, as_json), options.seconds(timeout)
     started = view.admin.start(
         name, version, shadow=shadow, allow_breaking=allow_breaking, if_revision=if_revision
     )
     if wait:
-        raise typer.Exit(0 if view.await_promotion(started) else 1)
+        raise typer.Exit(0 if view.await_promotion(started, patience) else 1)
     view.show(started)
 
 

@@ -17,6 +17,8 @@ EventKind = Literal[
     "rollout_started",
     "rollout_step",
     "rollout_paused",
+    "rollout_held",
+    "shadow_ended",
     "promotion_awaited",
     "promoted",
     "rolled_back",
@@ -31,7 +33,12 @@ EventKind = Literal[
 class Webhook(Section):
     url: str | None = None
     url_env: Variable | None = None
-    events: OneOrMore[EventKind] = ["rolled_back", "promotion_awaited", "store_down"]
+    events: OneOrMore[EventKind] = [
+        "rolled_back",
+        "rollout_held",
+        "promotion_awaited",
+        "store_down",
+    ]
 
     @model_validator(mode="after")
     def _has_one_url(self) -> Self:

@@ -68,7 +68,7 @@ class AdminDoor(AdminServicer):
     ) -> pb.RolloutStatus:
         return await self._change(
             request.subject,
-            lambda it: it.set_enabled(request.version, enabled=request.enabled),
+            lambda it: (it.enable if request.enabled else it.disable)(request.version),
         )
 
     @failures.as_status

@@ -25,11 +25,16 @@ log = structlog.get_logger()
 
 async def post_webhooks(bus: Bus, live: LiveConfig, environ: Mapping[str, str]) -> None:
     """Each webhook has a queue and a task of its own, so a dead one holds up no other."""
-    while True:
-        hooks = live.config.webhooks
-        async with tasks.background(*(_serve(hook, bus, environ) for hook in hooks)):
-            while live.config.webhooks == hooks:  # noqa: ASYNC110
-                await asyncio.sleep(0.2)
+    running: dict[str, asyncio.Task[None]] = {}
+    try:
+        while True:
+            hooks = {hook.model_dump_json(): hook for hook in live.config.webhooks}
+            await tasks.stop(*(running.pop(key) for key in running.keys() - hooks.keys()))
+            for key in hooks.keys() - running.keys():
+                running[key] = asyncio.create_task(_serve(hooks[key], bus, environ))
+            await asyncio.sleep(0.2)
+    finally:
+        await tasks.stop(*running.values())
 
 
 async def _serve(hook: Webhook, bus: Bus, environ: Mapping[str, str]) -> None:

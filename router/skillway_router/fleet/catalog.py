@@ -19,6 +19,7 @@ class Standing:
 
     stable: str | None = None
     candidate: str | None = None
+    shadowing: bool = False
     rolled_back: frozenset[str] = frozenset()
     disabled: frozenset[str] = frozenset()
     wholly_disabled: bool = False
@@ -60,11 +61,12 @@ class Catalog:
             if not version.instances:
                 version.empty_since = self._clock()
 
-    def set_standing(self, name: str, standing: Standing, stable: Contract | None) -> None:
+    def set_standing(self, name: str, standing: Standing, on_record: Collection[Contract]) -> None:
         self._standings[name] = standing
-        # Under `dev`, a stored version that the project no longer has is simply gone.
-        if stable and not self._allow_redefinition and not self.version(name, stable.version):
-            self._define(stable)
+        for contract in on_record:
+            # Under `dev`, a stored version that the project no longer has is simply gone.
+            if not self._allow_redefinition and not self.version(name, contract.version):
+                self._define(contract)
         self._settle(name)
 
     def forget(self, name: str, number: str) -> None:
@@ -119,9 +121,14 @@ class Catalog:
             [each for each in stable.instances if each not in gone] if gone else stable.instances
         )
         if not present or stable.disabled:
-            for version in self.services[name].values():
-                eligible = version is not stable and version.usable and not version.rolled_back
-                if eligible and not self.breaks(stable, version):
+            standing = self._standing(name)
+            barred = {
+                stable.number,
+                *standing.rolled_back,
+                standing.shadowing and standing.candidate,
+            }
+            for number, version in self.services[name].items():
+                if number not in barred and version.usable and not self.breaks(stable, version):
                     return version
         return stable
 
@@ -130,7 +137,14 @@ class Catalog:
 
     def breaks(self, old: Version, new: Version) -> list[Break]:
         """How the callers of `old` would be broken by `new`."""
-        return new.schema_breaks(old) + effects_breaks(self.effects(old), self.effects(new))
+        # By what is known to get calls. An idle or missing dependency must not lower the bar.
+        was, now = (
+            dependencies.total_effects(
+                each.contract, self._stable_contract, unknown=Effects.READ_ONLY
+            )
+            for each in (old, new)
+        )
+        return new.schema_breaks(old) + effects_breaks(was, now)
 
     def _define(self, contract: Contract) -> Version:
         version = Version(contract)
@@ -159,14 +173,14 @@ class Catalog:
     def _all_contracts(self, name: str) -> list[Contract]:
         return [version.contract for version in self.services.get(name, {}).values()]
 
+    def _stable_contract(self, name: str) -> list[Contract]:
+        return [self.stable(name).contract] if name in self.services else []
+
     def _find_cycles(self) -> None:
         # Through stable versions only, so that a bad canary cannot put a sound agent out of use.
         for versions in self.services.values():
             for version in versions.values():
-                version.cycle = dependencies.find_cycle(
-                    version.contract,
-                    lambda name: [self.stable(name).contract] if name in self.services else [],
-                )
+                version.cycle = dependencies.find_cycle(version.contract, self._stable_contract)
 
 
 def _differences(one: Contract, other: Contract) -> str:

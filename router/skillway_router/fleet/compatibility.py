@@ -55,7 +55,6 @@ class _Comparison:
         self, side: Literal["input", "output"], sent: JsonSchema, accepted: JsonSchema
     ) -> None:
         self._side = side
-        # A payload is always an object, whether or not its schema says so.
         self._sent_root, self._accepted_root = sent, accepted
         self._visiting: set[tuple[int, int]] = set()
         self._steps = 0
@@ -63,6 +62,7 @@ class _Comparison:
     def run(self) -> list[Break]:
         if self._sent_root == self._accepted_root:
             return []
+        # A payload is always an object, whether or not its schema says so.
         sent, accepted = (
             root if root.keys() & {"$ref", "anyOf", "oneOf"} else {"type": "object", **root}
             for root in (self._sent_root, self._accepted_root)

@@ -20,12 +20,14 @@ def find_cycle(contract: Contract, lookup: Lookup) -> str | None:
     return None
 
 
-def total_effects(contract: Contract, lookup: Lookup) -> Effects:
+def total_effects(
+    contract: Contract, lookup: Lookup, *, unknown: Effects = Effects.SIDE_EFFECTS
+) -> Effects:
     """The worst of a service's own effects and those of everything beneath it."""
     worst, pending, seen = contract.effects, list(contract.uses), set(contract.uses)
     while pending:
         used = list(lookup(pending.pop()))
-        worst = max(worst, max((each.effects for each in used), default=Effects.SIDE_EFFECTS))
+        worst = max(worst, max((each.effects for each in used), default=unknown))
         unseen = {name for each in used for name in each.uses} - seen
         seen |= unseen
         pending += unseen

@@ -50,24 +50,18 @@ class Commands:
 
     def start(self, number: str, *, allow_breaking: bool, shadow: bool) -> Change:
         candidate, stable = self._catalog.find(self._name, number), self._catalog.stable(self._name)
-        running = self._state.live_rollout
-        if running and (running.phase, running.candidate, shadow) != (
-            "shadowing",
-            candidate.number,
-            False,
-        ):
-            raise Refused(
-                f"A rollout of {self._name} {running.candidate} is in progress. "
-                "Promote or abort it first."
-            )
+        if running := self._state.live_rollout:
+            is_its_shadow = running.phase == "shadowing" and running.candidate == candidate.number
+            if shadow or not is_its_shadow:
+                raise Refused(
+                    f"A rollout of {self._name} {running.candidate} is in progress. "
+                    "Promote or abort it first."
+                )
         if candidate is stable:
             raise Refused(f"{stable.contract.label} is stable already. Name the new version.")
         gate.check_ready(candidate, self._catalog)
-        if (
-            shadow
-            and (effects := max(map(self._catalog.effects, (stable, candidate))))
-            > Effects.READ_ONLY
-        ):
+        effects = max(self._catalog.effects(stable), self._catalog.effects(candidate))
+        if shadow and effects is not Effects.READ_ONLY:
             raise Refused(
                 f"A shadow runs each call twice, so it is only for READ_ONLY services, and "
                 f"'{self._name}' is {effects.name}. Start the rollout without --shadow."
@@ -76,7 +70,7 @@ class Commands:
         return transitions.start(
             self._state,
             stable.contract,
-            candidate.number,
+            candidate.contract,
             self._policy,
             self._now,
             shadow=shadow,
@@ -129,39 +123,50 @@ class Commands:
             raise Refused(
                 f"{self._name} {rollout.candidate} is being rolled back: {self._judge.alarm}."
             )
+        if gate.has_changed(rollout, self._name, self._catalog):
+            raise Refused(f"The contract of {self._name} {rollout.candidate} has changed.")
         return transitions.promote(
             self._state, rollout, self._ready(rollout.candidate), "by an operator"
         )
 
     def abort(self) -> Change:
-        return transitions.roll_back(
-            self._state, self._rollout("be aborted"), "aborted by an operator"
-        )
+        rollout = self._rollout("be aborted")
+        if rollout.phase == "shadowing":
+            return transitions.end_shadow(self._state, rollout)
+        usable = [
+            each.number
+            for each in self._catalog.services.get(self._name, {}).values()
+            if each.usable
+        ]
+        if rollout.candidate in usable and rollout.stable not in usable:
+            raise Refused(
+                f"{self._name} {rollout.stable} can take no calls, so an abort would fail them "
+                f"all. Bring it back, or `skillway disable {self._name} {rollout.candidate}`."
+            )
+        return transitions.roll_back(self._state, rollout, "aborted by an operator")
 
     def undo(self) -> Change:
-        self._catalog.find_stable(self._name)
-        rollout = self._state.rollout
-        if not rollout or rollout.phase != "promoted" or self._state.stable != rollout.candidate:
-            fix = " To stop the rollout in progress, abort it." if self._state.live_rollout else ""
-            raise Refused(f"'{self._name}' has no promotion to undo.{fix}")
-        return transitions.undo(self._state, rollout, self._ready(rollout.stable))
+        promoted, previous = self._catalog.find_stable(self._name), self._state.previous_stable
+        if self._state.live_rollout:
+            raise Refused(f"A rollout of '{self._name}' is in progress. To stop it, abort it.")
+        if not previous:
+            raise Refused(f"'{self._name}' has no promotion to undo.")
+        return transitions.undo(self._state, promoted.number, self._ready(previous))
 
-    def set_enabled(self, number: str, *, enabled: bool) -> Change:
-        if enabled:
-            # By the record, since what was disabled may well have been shut down since.
-            wanted = next((each for each in self._state.disabled if _same(each, number)), None)
-            if wanted is None:
-                off = ", ".join(
-                    "the whole service" if e == WHOLE_SERVICE else e for e in self._state.disabled
-                )
-                raise Refused(
-                    f"{f'{self._name} {number}'.strip()} is not disabled. "
-                    f"Disabled: {off or 'nothing'}."
-                )
-            return transitions.set_enabled(self._state, number and wanted, enabled=True)
+    def disable(self, number: str) -> Change:
         self._catalog.find_stable(self._name)
         number = number and self._catalog.find(self._name, number).number
         return transitions.set_enabled(self._state, number, enabled=False)
+
+    def enable(self, number: str) -> Change:
+        # By the record, since what was disabled may well have been shut down since.
+        with contextlib.suppress(ValueError):
+            number = number and full_version(number)
+        if (number or WHOLE_SERVICE) not in self._state.disabled:
+            off = ", ".join(self._state.disabled).replace(WHOLE_SERVICE, "the whole service")
+            subject = f"{self._name} {number}".strip()
+            raise Refused(f"{subject} is not disabled. Disabled: {off or 'nothing'}.")
+        return transitions.set_enabled(self._state, number, enabled=True)
 
     def _ready(self, number: str) -> Contract:
         if not (version := self._catalog.version(self._name, number)):
@@ -181,9 +186,3 @@ class Commands:
             phase = rollout.phase.replace("_", " ")
             raise Refused(f"The rollout of '{self._name}' is {phase}, so it cannot {action}.{fix}")
         return rollout
-
-
-def _same(switch: str, number: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return switch == (full_version(number) if number else WHOLE_SERVICE)
-    return False

@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
 from skillway.errors import Conflict, StoreUnavailable
+from skillway_router.config.durations import format_duration
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
-from skillway_router.rollouts import progress, transitions
-from skillway_router.rollouts.judge import Judge, contrast
+from skillway_router.rollouts import gate, progress, transitions
+from skillway_router.rollouts.judge import Judge
 from skillway_router.rollouts.ledger import Dossier, Ledger
 from skillway_router.rollouts.state import Rollout, ServiceState
-from skillway_router.rollouts.tally import Tally
+from skillway_router.rollouts.tally import Tally, contrast
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.rollouts.transitions import Change
 from skillway_router.store.database import Database
@@ -40,7 +41,7 @@ class Controller:
         self.live = live
         self.clock = clock
         self.judges: dict[str, Judge] = {}  # Each service's, until its last tally is saved.
-        self._standing_in_since: dict[str, float] = {}
+        self._since: dict[str, float] = {}  # When a service began to wait for an instance.
         self._alarmed = asyncio.Event()
 
     async def run(self) -> None:
@@ -48,21 +49,19 @@ class Controller:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._alarmed.wait(), SYNC_INTERVAL)
             self._alarmed.clear()
-            try:
+            with _surviving_errors():
                 await self.sync()
                 for name in list(self.catalog.services):
-                    if change := self._decide(name):
-                        with contextlib.suppress(Conflict):  # Another router decided first.
+                    with _surviving_errors():
+                        if not self.ledger.outage and (change := self._decide(name)):
                             await self.ledger.commit(name, change)
-            except StoreUnavailable:
-                pass  # The ledger has reported it.
-            except Exception:
-                log.exception("rollouts could not be moved along; trying again")
 
     async def sync(self) -> None:
         """Catch up with the store, and pool evidence with the other routers."""
         await self.ledger.refresh()
         judges = dict(self.judges)
+        for judge in judges.values():
+            judge.count_overdue(time.monotonic())
         ended = [name for name in judges if not self.ledger.state(name).live_rollout]
         peers = await self.ledger.exchange(
             {each.rollout.id: each.tally for each in judges.values()}
@@ -91,18 +90,25 @@ class Controller:
 
     def hindrance(self, name: str, rollout: Rollout, tally: Tally) -> str | None:
         """Why a rollout must stay at its step, or None if it may go on."""
-        for number in (rollout.candidate, rollout.stable)[: 1 if rollout.percent == 100 else 2]:
-            version = self.catalog.version(name, number)
-            if not version or not version.healthy:
+        needed = (
+            [rollout.candidate] if rollout.percent == 100 else [rollout.candidate, rollout.stable]
+        )
+        for number in needed:
+            if not self._is_healthy(name, number):
                 return (
                     f"not enough data: nothing counts while {number} is down, resting or disabled"
                 )
         return progress.hindrance(rollout, tally, self.clock())
 
+    def _is_healthy(self, name: str, number: str) -> bool:
+        version = self.catalog.version(name, number)
+        return version is not None and version.healthy
+
     def _apply(self, name: str) -> None:
         state, judge = self.ledger.state(name), self.judges.get(name)
         if (rollout := state.live_rollout) and not (judge and judge.rollout.id == rollout.id):
             judge = self.judges[name] = Judge(rollout, lambda: self._on_alarm(name))
+        self._since.pop(name, None)
         self.traffic.apply(name, state, judge)
 
     def _on_alarm(self, name: str) -> None:
@@ -120,24 +126,61 @@ class Controller:
         state = self.ledger.state(name)
         if judge.alarm:
             return transitions.roll_back(state, rollout, judge.alarm)
-        if rollout.phase != "running" or self.hindrance(name, rollout, judge.pooled):
+        if rollout.phase != "shadowing" and (fault := self._disqualification(name, rollout)):
+            return transitions.roll_back(state, rollout, fault)
+        if rollout.phase != "running":
+            return None
+        pooled = judge.pooled
+        if self.hindrance(name, rollout, pooled):
+            is_late = self.clock() > rollout.step_began + rollout.steps[rollout.step].min_time
+            worry = progress.suspicion(rollout, pooled)
+            if worry and is_late and rollout.held_at != rollout.step:
+                return transitions.hold(state, rollout, worry)
             return None
         if rollout.step + 1 < len(rollout.steps):
             return transitions.next_step(state, rollout, self.clock())
         if rollout.manual:
             return transitions.await_promotion(state, rollout)
-        pooled, candidate = judge.pooled, self.catalog.services[name][rollout.candidate]
+        candidate = self.catalog.services[name][rollout.candidate]
         figures = contrast("errors", pooled.canary.all_judged(), pooled.stable.all_judged())
         return transitions.promote(
             state, rollout, candidate.contract, f"it passed every step; {figures}"
         )
 
+    def _disqualification(self, name: str, rollout: Rollout) -> str | None:
+        if gate.has_changed(rollout, name, self.catalog):
+            return "its contract changed after it had passed the gate"
+        candidate = self.catalog.version(name, rollout.candidate)
+        is_gone = not candidate or not (candidate.instances or candidate.disabled)
+        if self._has_lasted(name, is_gone and self._is_healthy(name, rollout.stable)):
+            return (
+                f"it had no instance for {format_duration(self.live.config.discovery.forget_after)}"
+            )
+        return None
+
     def _decide_stand_in(self, name: str) -> Change | None:
         stable, acting = self.catalog.stable(name), self.catalog.acting_stable(name)
-        if acting is stable or stable.instances or stable.disabled:
-            self._standing_in_since.pop(name, None)
-            return None
-        since = self._standing_in_since.setdefault(name, self.clock())
-        if self.clock() - since < self.live.config.discovery.forget_after:
-            return None
-        return transitions.adopt_stand_in(self.ledger.state(name), acting.contract, stable.number)
+        if self._has_lasted(
+            name, acting is not stable and not (stable.instances or stable.disabled)
+        ):
+            return transitions.adopt_stand_in(
+                self.ledger.state(name), acting.contract, stable.number
+            )
+        return None
+
+    def _has_lasted(self, name: str, absence: bool) -> bool:
+        if not absence:
+            self._since.pop(name, None)
+            return False
+        since = self._since.setdefault(name, self.clock())
+        return self.clock() - since >= self.live.config.discovery.forget_after
+
+
+@contextlib.contextmanager
+def _surviving_errors() -> Iterator[None]:
+    try:
+        yield
+    except (Conflict, StoreUnavailable):
+        pass  # Another router decided first, or the ledger has reported the outage.
+    except Exception:
+        log.exception("a rollout could not be moved along; trying again")

@@ -3,6 +3,7 @@
 from skillway.errors import BreakingChange, Refused
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
+from skillway_router.rollouts.state import Rollout, store_contract
 
 _MOST_SHOWN = 5
 
@@ -45,6 +46,12 @@ def check_contract(candidate: Version, catalog: Catalog, *, allow_breaking: bool
             f"compatible contract or --allow-breaking: {findings}."
         )
     return f", allowing that {findings}"
+
+
+def has_changed(rollout: Rollout, name: str, catalog: Catalog) -> bool:
+    """Whether the candidate is no longer what passed the gate, as after a save under `dev`."""
+    version = catalog.version(name, rollout.candidate)
+    return version is not None and store_contract(version.contract) != rollout.candidate_contract
 
 
 def _some(items: list[str], separator: str) -> str:

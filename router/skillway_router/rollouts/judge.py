@@ -7,16 +7,14 @@ from collections.abc import Callable, Hashable
 from typing import Literal
 
 from skillway_router.rollouts import evidence
+from skillway_router.rollouts.pace import Pace
 from skillway_router.rollouts.probes import ProbeWatch
 from skillway_router.rollouts.state import Rollout
-from skillway_router.rollouts.tally import BadOutcome, Counts, Side, Signal, Tally, pool
+from skillway_router.rollouts.tally import BadOutcome, Counts, Side, Signal, Tally, contrast, pool
 
-_SLOW_QUANTILE = 0.95
-_SLOW_MARGIN = 0.002  # Seconds. A smaller difference may be nothing but a further machine.
-_FEWEST_SAMPLES = 20
-_TIMING_GAP = 0.1
-_KEY_BITS = 2**24
 _CALLS_ON_TRUST = 3
+_OVERDUE = 3  # Times as long as is slow.
+_MAX_KEYS = 100_000
 
 
 Outcome = Literal[
@@ -29,21 +27,33 @@ Outcome = Literal[
 ]
 
 
+class Draw:
+    """One deal of the weights, which a run's later calls follow. They are one piece of evidence."""
+
+    key: str | None = None  # A sticky key's runs all go one way, so they are one piece as well.
+    counted: tuple[Signal, ...] = ()
+
+    def __init__(self, rollout: Rollout, canary: bool) -> None:
+        self.rollout_id = rollout.id
+        self.canary = canary
+        self.share = rollout.percent / 100
+
+
 class Case:
     """One attempt on either version. Most are unremarkable, and keep these defaults."""
 
     probe = False
     token: int | None = None
-    step: int | None = None  # Set if it is judged, and the next two with it.
-    share = 0.0
+    draw: Draw | None = None  # Set if it is judged, and the next two with it.
+    step = 0
     slow_after = math.inf
     timed = False
-    key: str | None = None
     signals: tuple[Signal, ...] = ()
     lost: Hashable = None
 
-    def __init__(self, canary: bool) -> None:
+    def __init__(self, canary: bool, began: float) -> None:
         self.canary = canary
+        self.began = began
 
 
 class Judge:
@@ -57,14 +67,11 @@ class Judge:
         # Judged cases that are open, or bad and behind an open one, in order of assignment.
         self._docket: OrderedDict[Case, None] = OrderedDict()
         self._waiting = 0  # The bad ones.
-        self._assigned = 0
+        self._draws = 0
         self._open_on_canary = 0
         self._has_answered = False
-        self._stable_latencies: deque[float] = deque(maxlen=256)
-        self._slow_after = math.inf
-        self._next_timing = -math.inf
-        self._next_rethink = 0
-        self._keys_seen: bytearray | None = None
+        self._pace = Pace(rollout.slow_factor)
+        self._keys_counted: set[str] = set()
         self._lost: deque[Hashable] = deque(maxlen=64)
 
     @property
@@ -76,54 +83,47 @@ class Judge:
         """Until the canary has answered once, it gets a few calls at a time, whatever the load."""
         return self._has_answered or self._open_on_canary < _CALLS_ON_TRUST
 
-    def open(
-        self, canary: bool, now: float, *, drawn: bool, probe: bool = False, sticky_key: str = ""
-    ) -> Case:
-        """`drawn`: a run's first attempt, sent by the weights while both versions were healthy."""
-        case, rollout = Case(canary), self.rollout
-        drawn = drawn and (self.has_room or bool(sticky_key))  # A key goes its way regardless.
+    def draw(self, canary: bool, sticky_key: str = "") -> Draw | None:
+        """Note that the weights have sent a run one way. None if the run is not to be judged."""
+        if not (self.has_room or sticky_key):  # A key goes its way regardless.
+            return None
+        self._draws += 1
+        if self._draws <= self.rollout.warm_up_calls:
+            return None
+        draw = Draw(self.rollout, canary)
+        if sticky_key:
+            salted = f"{self.rollout.id}{sticky_key}".encode()
+            draw.key = hashlib.blake2b(salted, digest_size=8).hexdigest()
+        return draw
+
+    def open(self, canary: bool, now: float, draw: Draw | None, *, probe: bool = False) -> Case:
+        """Give `draw` for a call's first attempt, made while both versions are healthy."""
+        case = Case(canary, now)
         if canary:
             self._open_on_canary += 1
             case.probe = probe
         elif self._probes.unconfirmed:
             case.token = self._probes.confirm()
-        self._assigned += drawn
-        if not drawn or self._assigned <= rollout.warm_up_calls:
-            return case
-        if sticky_key:
-            case.key = self._first_sight_of(sticky_key)
-            if not case.key:
-                return case
-        # One pause of a process slows every call that is on it, and would pass for many pieces of
-        # evidence. So only calls that are some way apart are timed, whichever version they get.
-        if now >= self._next_timing:
-            case.timed, self._next_timing = True, now + _TIMING_GAP
-            if self._slow_after == math.inf or self._assigned >= self._next_rethink:
-                self._slow_after, self._next_rethink = self._slow_threshold(), self._assigned + 32
-        case.step, case.share, case.slow_after = (
-            rollout.step,
-            rollout.percent / 100,
-            self._slow_after,
-        )
-        self._docket[case] = None
+        if draw and draw.canary == canary and draw.rollout_id == self.rollout.id:
+            if now >= self._pace.next_sample:
+                case.timed = True
+                self._pace.sample(now)
+            case.draw, case.step, case.slow_after = draw, self.rollout.step, self._pace.slow_after
+            self._docket[case] = None
         return case
 
-    def close(self, case: Case, outcome: Outcome, seconds: float, lost: Hashable = None) -> None:
+    def close(self, case: Case, outcome: Outcome, now: float, lost: Hashable = None) -> None:
         """Every case must be closed. `lost` is the instance, if the error was the loss of it."""
-        side = self.tally.canary if case.canary else self.tally.stable
+        side, seconds = self.tally.canary if case.canary else self.tally.stable, now - case.began
         if case.canary:
             self._open_on_canary -= 1
             self._has_answered |= outcome in ("ok", "flagged", "rejected")
         if outcome != "not run":
             self._note(case, side, outcome, seconds)
-        if case.step is None:
+        if case.draw is None:
             return
-        self._count(
-            case,
-            side.judged.get(case.step) or side.judged.setdefault(case.step, Counts()),
-            outcome,
-            seconds,
-        )
+        counts = side.judged.get(case.step) or side.judged.setdefault(case.step, Counts())
+        self._count(case, counts, outcome, seconds)
         if case.signals:
             case.lost = lost
             self._waiting += 1
@@ -132,27 +132,18 @@ class Judge:
         if self._waiting:
             self._hear_in_order()
 
+    def count_overdue(self, now: float) -> None:
+        """A call that hangs has no outcome until its deadline, which may outlast the rollout."""
+        cutoff = now - _OVERDUE * self._pace.slow_after
+        overdue = [case for case in self._docket if case.began < cutoff and not case.signals]
+        self.tally.canary.overdue = sum(case.canary for case in overdue)
+        self.tally.stable.overdue = len(overdue) - self.tally.canary.overdue
+
     def review(self) -> None:
         """Consider the evidence again, as when other routers' has arrived."""
         self._has_answered |= bool(self.peers.canary.latencies)
         for signal in evidence.SIGNALS:
             self._weigh(signal)
-
-    def _first_sight_of(self, sticky_key: str) -> str | None:
-        """A key's calls all go one way, so only its first is news. A clash just skips a key."""
-        digest = hashlib.blake2b(f"{self.rollout.id}{sticky_key}".encode(), digest_size=8).digest()
-        self._keys_seen = seen = self._keys_seen or bytearray(_KEY_BITS // 8)
-        byte, bit = divmod(int.from_bytes(digest) % _KEY_BITS, 8)
-        if seen[byte] >> bit & 1:
-            return None
-        seen[byte] |= 1 << bit
-        return digest.hex()
-
-    def _slow_threshold(self) -> float:
-        if len(earlier := sorted(self._stable_latencies)) < _FEWEST_SAMPLES:
-            return math.inf
-        high = earlier[int(_SLOW_QUANTILE * (len(earlier) - 1))]
-        return max(high * self.rollout.slow_factor, high + _SLOW_MARGIN)
 
     def _note(self, case: Case, side: Side, outcome: Outcome, seconds: float) -> None:
         """What every attempt tells, judged or not."""
@@ -168,7 +159,7 @@ class Judge:
             probes.canary_ended(ok=ok, probe=case.probe)
             return
         if ok:
-            self._stable_latencies.append(seconds)
+            self._pace.stable_latencies.append(seconds)
         probes.stable_ended(case.token, ok=ok)
         if probes.failed_probes and probes.condemns:
             failures = f"{probes.stable_failures:,} of {probes.stable_calls:,}"
@@ -208,10 +199,26 @@ class Judge:
                 if case.lost in self._lost:
                     continue
                 self._lost.append(case.lost)
+            assert case.draw
             for signal in case.signals:
-                evidence.record(self.tally, BadOutcome(signal, case.canary, case.share), case.key)
-                if case.canary:
-                    self._weigh(signal)
+                if self._is_news(case.draw, signal):
+                    outcome = BadOutcome(signal, case.canary, case.draw.share)
+                    evidence.record(self.tally, outcome, case.draw.key)
+                    if case.canary:
+                        self._weigh(signal)
+
+    def _is_news(self, draw: Draw, signal: Signal) -> bool:
+        """Only the first bad outcome of a run or a key is, whichever of its calls that falls on."""
+        if signal in draw.counted:
+            return False
+        draw.counted += (signal,)
+        if draw.key:
+            if (mark := draw.key + signal) in self._keys_counted or len(
+                self._keys_counted
+            ) >= _MAX_KEYS:
+                return False
+            self._keys_counted.add(mark)
+        return True
 
     def _weigh(self, signal: Signal) -> None:
         limit = evidence.threshold(signal, self.rollout.false_alarm_rate)
@@ -225,18 +232,3 @@ class Judge:
         if not self.alarm:
             self.alarm = reason
             self._on_alarm()
-
-
-_WORDS = {
-    "errors": "failed",
-    "slow": "were slow",
-    "flagged": "reported a bad outcome",
-    "rejected": "ended in the caller's or a dependency's error",
-}
-
-
-def contrast(count: str, canary: Counts, stable: Counts) -> str:
-    return (
-        f"{getattr(canary, count):,} of {canary.calls:,} calls {_WORDS[count]}, "
-        f"against {getattr(stable, count):,} of {stable.calls:,}"
-    )

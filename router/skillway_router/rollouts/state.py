@@ -5,9 +5,15 @@ These models are a stored format. Add fields with defaults, and migrate anything
 
 from typing import Any, Literal
 
+from google.protobuf.json_format import MessageToDict, ParseDict
 from pydantic import BaseModel, ConfigDict
 
-Phase = Literal["shadowing", "running", "paused", "awaiting_promotion", "promoted", "rolled_back"]
+from skillway.contract import Contract
+from skillway.v1 import contract_pb2
+
+Phase = Literal[
+    "shadowing", "running", "paused", "awaiting_promotion", "promoted", "rolled_back", "ended"
+]
 WHOLE_SERVICE = "*"
 
 
@@ -28,6 +34,7 @@ class Rollout(Stored):
     id: str
     stable: str
     candidate: str
+    candidate_contract: dict[str, Any]  # As it passed the gate.
     phase: Phase
     steps: list[Step]
     manual: bool
@@ -37,17 +44,19 @@ class Rollout(Stored):
     step: int = 0
     percent: float
     step_began: float
+    held_at: int | None = None  # The last step at which people were told of a hold.
     verdict: str = ""  # Once it has ended.
 
     @property
     def in_progress(self) -> bool:
-        return self.phase not in ("promoted", "rolled_back")
+        return self.phase not in ("promoted", "rolled_back", "ended")
 
 
 class ServiceState(Stored):
     stable: str | None = None
     # So that a router which has never met stable can still tell what may stand in for it.
     stable_contract: dict[str, Any] | None = None
+    previous_stable: str | None = None
     rolled_back: list[str] = []
     superseded: list[str] = []
     disabled: list[str] = []
@@ -60,12 +69,23 @@ class ServiceState(Stored):
 
     def weights_over(self, configured: dict[str, float]) -> dict[str, float]:
         """The weights in force. A stale file cannot undo a rollback or a promotion."""
-        if rollout := self.live_rollout:
+        rollout = self.live_rollout
+        if rollout and rollout.phase != "shadowing":
             return {rollout.stable: 100 - rollout.percent, rollout.candidate: rollout.percent}
-        if self.weights or not self.stable:
-            return self.weights or configured
+        barred = [*self.rolled_back, *([] if self.weights else self.superseded)]
+        barred += [rollout.candidate] if rollout else []
         weights: dict[str, float] = {}
-        for version, weight in configured.items():
-            heir = self.stable if version in (*self.rolled_back, *self.superseded) else version
+        for version, weight in (self.weights or configured).items():
+            heir = self.stable if self.stable and version in barred else version
             weights[heir] = weights.get(heir, 0) + weight
         return weights
+
+
+def store_contract(contract: Contract) -> dict[str, Any]:
+    return MessageToDict(contract.to_proto())
+
+
+def load_contract(document: dict[str, Any]) -> Contract:
+    return Contract.from_proto(
+        ParseDict(document, contract_pb2.Contract(), ignore_unknown_fields=True)
+    )

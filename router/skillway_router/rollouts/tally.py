@@ -32,6 +32,7 @@ class Side:
 
     calls: int = 0
     errors: int = 0
+    overdue: int = 0  # Calls that are running now, long past the time that is slow.
     latencies: dict[int, int] = field(default_factory=dict)
     judged: dict[int, Counts] = field(default_factory=dict)  # By step.
 
@@ -75,6 +76,21 @@ class Tally:
     # Kept apart, by a hash of their sticky key, so that a key which two routers saw counts once.
     keyed: dict[str, BadOutcome] = field(default_factory=dict)
     shadow: Shadow = field(default_factory=Shadow)
+
+
+_WORDS = {
+    "errors": "failed",
+    "slow": "were slow",
+    "flagged": "reported a bad outcome",
+    "rejected": "were refused, or failed through a caller or dependency",
+}
+
+
+def contrast(count: str, canary: Counts, stable: Counts) -> str:
+    return (
+        f"{getattr(canary, count):,} of {canary.calls:,} calls {_WORDS[count]}, "
+        f"against {getattr(stable, count):,} of {stable.calls:,}"
+    )
 
 
 _ADAPTER = TypeAdapter(Tally)

@@ -1,13 +1,9 @@
 """What the stored state means for calls on this router. Nothing here waits for the store."""
 
-from google.protobuf.json_format import ParseDict
-
-from skillway.contract import Contract
-from skillway.v1 import contract_pb2
 from skillway_router.fleet.catalog import Catalog, Standing
 from skillway_router.rollouts import transitions
 from skillway_router.rollouts.judge import Judge
-from skillway_router.rollouts.state import WHOLE_SERVICE, ServiceState
+from skillway_router.rollouts.state import WHOLE_SERVICE, ServiceState, load_contract
 
 Weights = dict[str, float]
 
@@ -40,15 +36,12 @@ class Traffic:
         standing = Standing(
             stable=state.stable,
             candidate=rollout.candidate if rollout else None,
+            shadowing=rollout is not None and rollout.phase == "shadowing",
             rolled_back=frozenset(state.rolled_back),
             disabled=frozenset(state.disabled),
             wholly_disabled=WHOLE_SERVICE in state.disabled,
         )
-        self._catalog.set_standing(name, standing, _stored_contract(state))
-
-
-def _stored_contract(state: ServiceState) -> Contract | None:
-    if state.stable_contract is None:
-        return None
-    message = ParseDict(state.stable_contract, contract_pb2.Contract(), ignore_unknown_fields=True)
-    return Contract.from_proto(message)
+        documents = (state.stable_contract, rollout.candidate_contract if rollout else None)
+        self._catalog.set_standing(
+            name, standing, [load_contract(each) for each in documents if each]
+        )

@@ -4,12 +4,17 @@ import uuid
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from google.protobuf.json_format import MessageToDict
-
 from skillway.contract import Contract
 from skillway_router.config.rollout import RolloutPolicy
 from skillway_router.config.webhooks import EventKind
-from skillway_router.rollouts.state import WHOLE_SERVICE, Rollout, ServiceState, Step, Stored
+from skillway_router.rollouts.state import (
+    WHOLE_SERVICE,
+    Rollout,
+    ServiceState,
+    Step,
+    Stored,
+    store_contract,
+)
 
 S = TypeVar("S", bound=Stored)
 
@@ -34,7 +39,8 @@ def _with_stable(state: ServiceState, contract: Contract) -> ServiceState:
     return _with(
         state,
         stable=contract.version,
-        stable_contract=MessageToDict(contract.to_proto()),
+        previous_stable=state.previous_stable if state.stable == contract.version else state.stable,
+        stable_contract=store_contract(contract),
         rolled_back=_without(state.rolled_back, contract.version),
         superseded=_without(state.superseded, contract.version),
     )
@@ -43,7 +49,7 @@ def _with_stable(state: ServiceState, contract: Contract) -> ServiceState:
 def start(
     state: ServiceState,
     stable: Contract,
-    candidate: str,
+    candidate: Contract,
     policy: RolloutPolicy,
     now: float,
     *,
@@ -61,7 +67,8 @@ def start(
     rollout = Rollout(
         id=uuid.uuid4().hex,
         stable=stable.version,
-        candidate=candidate,
+        candidate=candidate.version,
+        candidate_contract=store_contract(candidate),
         phase="shadowing" if shadow else "running",
         steps=steps,
         manual=policy.promotion == "manual",
@@ -71,12 +78,12 @@ def start(
         percent=0 if shadow else steps[0].percent,
         step_began=now,
     )
-    rolled_back = state.rolled_back if shadow else _without(state.rolled_back, candidate)
-    state = _with(_with_stable(state, stable), rollout=rollout, weights={}, rolled_back=rolled_back)
+    state = _with(_with_stable(state, stable), rollout=rollout)
+    if not shadow:
+        state = _with(state, weights={}, rolled_back=_without(state.rolled_back, candidate.version))
     how = "as a shadow" if shadow else f"at {rollout.percent:g}%"
-    return Change(
-        state, "rollout_started", candidate, f"started {how} beside {stable.version}{note}"
-    )
+    message = f"started {how} beside {stable.version}{note}"
+    return Change(state, "rollout_started", candidate.version, message)
 
 
 def _move(
@@ -132,15 +139,34 @@ def roll_back(state: ServiceState, rollout: Rollout, reason: str) -> Change:
     return _move(state, rollout, "rolled_back", verdict, phase="rolled_back", verdict=verdict)
 
 
-def undo(state: ServiceState, rollout: Rollout, previous: Contract) -> Change:
-    reason = f"an operator undid its promotion, and {previous.version} is stable again"
-    return roll_back(_with_stable(state, previous), rollout, reason)
+def hold(state: ServiceState, rollout: Rollout, suspicion: str) -> Change:
+    return _move(state, rollout, "rollout_held", f"is {suspicion}", held_at=rollout.step)
+
+
+def end_shadow(state: ServiceState, rollout: Rollout) -> Change:
+    verdict = "ended as a shadow, by an operator"
+    return _move(state, rollout, "shadow_ended", verdict, phase="ended", verdict=verdict)
+
+
+def undo(state: ServiceState, promoted: str, previous: Contract) -> Change:
+    verdict = (
+        f"rolled back: an operator undid its promotion, and {previous.version} is stable again"
+    )
+    rolled_back, rollout = [*state.rolled_back, promoted], state.rollout
+    if rollout and rollout.candidate == promoted:
+        rollout = _with(rollout, phase="rolled_back", verdict=verdict)
+    state = _with_stable(
+        _with(state, rolled_back=rolled_back, rollout=rollout, weights={}), previous
+    )
+    return Change(_with(state, previous_stable=None), "rolled_back", promoted, verdict)
 
 
 def adopt_stand_in(state: ServiceState, stand_in: Contract, absent: str) -> Change:
     message = f"is stable now, after standing in for {absent}"
     state = _with(state, superseded=[*_without(state.superseded, absent), absent])
-    return Change(_with_stable(state, stand_in), "promoted", stand_in.version, message)
+    return Change(
+        _with_stable(_with(state, stable=absent), stand_in), "promoted", stand_in.version, message
+    )
 
 
 def set_weights(

@@ -79,11 +79,7 @@ class Attempt:
             raise error from None
         except BaseException:
             # At the deadline, the caller's timer may simply have beaten ours.
-            error = (
-                self._timed_out()
-                if self._at_deadline()
-                else Cancelled("", started=self._sent_at is not None)
-            )
+            error = self._timed_out() if self._at_deadline() else Cancelled("Cancelled.")
             raise
         finally:
             self.ended = True
@@ -220,7 +216,7 @@ class Attempt:
         elif error.blame is Blame.CALLER and isinstance(error, SkillError):
             breaker.succeeded(self._ticket)  # "No such user" is a healthy service's answer.
         if self._trial:
-            self._trial.end(error, flagged, took)
+            self._trial.end(error, flagged, now)
         if breaker.resting and not was_resting:
             self._announce("breaker_opened", f"is resting after: {error}")
         elif was_resting and not breaker.resting:

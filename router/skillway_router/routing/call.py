@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from skillway.wire.streaming import Emit
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
+from skillway_router.rollouts.judge import Draw
 
 if TYPE_CHECKING:
     from skillway_router.routing.attempt import Attempt
@@ -53,6 +54,7 @@ class Run:
     retries_left: int
     calls: int = 1
     versions: dict[str, Version] = field(default_factory=dict)
+    draws: dict[str, Draw | None] = field(default_factory=dict)  # For rollouts' judges.
     is_shadow: bool = False
     _paid_for: tuple[Cause, ...] = ()
 

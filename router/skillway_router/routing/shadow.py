@@ -26,7 +26,11 @@ class Shadows:
 
     def copy(self, call: Call, answer: Answer, judge: Judge, mesh: Mesh) -> None:
         """The copy is a run of its own, so it takes none of the caller's time or budget."""
-        if call.request.version or call.run.is_shadow:
+        if (
+            call.request.version
+            or call.run.is_shadow
+            or answer.version.number != judge.rollout.stable
+        ):
             return
         name = call.request.target
         candidate = mesh.catalog.version(name, judge.rollout.candidate)
@@ -81,10 +85,7 @@ def differences(one: Any, other: Any, declared: set[str], path: str = "") -> Ite
     """Where two JSON values differ. A key that no schema declares is data, and shows as `*`."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in one.keys() | other.keys():
-            shown = (
-                key if key in declared or not (path or declared) else "*"
-            )  # Unless there is no schema.
-            here = f"{path}.{shown[:60]}".removeprefix(".")
+            here = f"{path}.{key if key in declared else '*'}".removeprefix(".")
             yield from differences(one.get(key, ...), other.get(key, ...), declared, here)
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for pair in zip(one, other, strict=True):

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from skillway.errors import Blame, Cancelled, DeadlineExceeded, MeshError, OutcomeUnknown
+from skillway.errors import (
+    Blame,
+    Cancelled,
+    DeadlineExceeded,
+    MeshError,
+    OutcomeUnknown,
+    Unavailable,
+)
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Case, Judge, Outcome
@@ -16,12 +23,12 @@ class Trial:
     instance: Instance
     reserve: float  # Seconds to keep back, so that stable can still answer if the canary hangs.
 
-    def end(self, error: MeshError | None, flagged: bool, seconds: float) -> None:
+    def end(self, error: MeshError | None, flagged: bool, now: float) -> None:
         if error is None:
-            self.judge.close(self.case, "flagged" if flagged else "ok", seconds)
+            self.judge.close(self.case, "flagged" if flagged else "ok", now)
         else:
             lost = self.instance if isinstance(error, OutcomeUnknown) else None
-            self.judge.close(self.case, _outcome(error), seconds, lost)
+            self.judge.close(self.case, _outcome(error), now, lost)
 
 
 def begin(itinerary: Itinerary, stop: Stop, now: float) -> Trial | None:
@@ -37,15 +44,15 @@ def begin(itinerary: Itinerary, stop: Stop, now: float) -> Trial | None:
     other = mesh.catalog.version(version.name, rollout.stable if canary else rollout.candidate)
     healthy, has_rival = version.healthy, other is not None and other.healthy
     # Unless both are healthy, the canary's real share is not the weight that the judge assumes.
-    drawn = (
-        itinerary.drawn
-        and len(itinerary.tried) == 1
-        and version is itinerary.chosen
-        and rollout.percent > 0
-        and healthy
-        and (has_rival or (canary and rollout.percent == 100))
+    as_dealt = (
+        healthy and (has_rival or (canary and rollout.percent == 100)) and rollout.percent > 0
     )
-    case = judge.open(canary, now, drawn=drawn, probe=not healthy, sticky_key=call.sticky_key)
+    draw = None
+    if as_dealt and len(itinerary.tried) == 1 and version is itinerary.chosen:
+        if itinerary.drawn:
+            call.run.draws[version.name] = judge.draw(canary, call.sticky_key)
+        draw = call.run.draws.get(version.name)
+    case = judge.open(canary, now, draw, probe=not healthy)
     reserve = _reserve(itinerary, version, other, now) if canary and other and has_rival else 0
     return Trial(judge, case, instance, reserve)
 
@@ -64,5 +71,5 @@ def _outcome(error: MeshError) -> Outcome:
     if error.blame is Blame.BACKEND:
         return "error"
     if isinstance(error, Cancelled | DeadlineExceeded) and error.blame is Blame.CALLER:
-        return "abandoned" if error.started else "not run"
-    return "not run" if error.blame is Blame.OVERLOAD and not error.started else "rejected"
+        return "abandoned"
+    return "not run" if isinstance(error, Unavailable) and not error.started else "rejected"

@@ -84,11 +84,12 @@ def _sqlite(file: Path) -> Engine:
 def _postgresql(text: str) -> Engine:
     try:
         url = sqlalchemy.make_url(text)
-        if url.get_backend_name() not in ("postgresql", "postgres"):
+        if url.get_backend_name() not in ("postgresql", "postgres") or text.count("@") > 1:
             raise ValueError
     except (ArgumentError, ValueError):
         raise SetupError(
-            "`store` must be a URL like postgresql://user:password@host/database. "
+            "`store` must be a URL like postgresql://user:password@host/database, with %40 for "
+            "any @ in the password. "
             "Leave it unset for SQLite in the data folder."
         ) from None
     secrets.remember({"password": url.password})

@@ -41,6 +41,8 @@ class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType
     """Ended: the candidate is stable."""
     PHASE_ROLLED_BACK: _Phase.ValueType  # 6
     """Ended: the candidate gets only pinned calls."""
+    PHASE_ENDED: _Phase.ValueType  # 7
+    """Ended: it was a shadow, and nothing is held against the candidate."""
 
 class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
     """Where a rollout stands."""
@@ -59,6 +61,8 @@ PHASE_PROMOTED: Phase.ValueType  # 5
 """Ended: the candidate is stable."""
 PHASE_ROLLED_BACK: Phase.ValueType  # 6
 """Ended: the candidate gets only pinned calls."""
+PHASE_ENDED: Phase.ValueType  # 7
+"""Ended: it was a shadow, and nothing is held against the candidate."""
 Global___Phase: _TypeAlias = Phase  # noqa: Y015
 
 @_typing.final

@@ -136,7 +136,7 @@ class AdminServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AbortRollout(self, request, context):
-        """Rolls the candidate back now.
+        """Rolls the candidate back now, or ends a shadow.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

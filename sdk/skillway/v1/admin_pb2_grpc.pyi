@@ -50,7 +50,7 @@ class AdminStub:
     PromoteRollout: _grpc.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]
     """Makes the candidate stable now."""
     AbortRollout: _grpc.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]
-    """Rolls the candidate back now."""
+    """Rolls the candidate back now, or ends a shadow."""
     UndoRollout: _grpc.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]
     """Reverses the last promotion."""
     SetEnabled: _grpc.UnaryUnaryMultiCallable[_admin_pb2.SetEnabledRequest, _admin_pb2.RolloutStatus]
@@ -81,7 +81,7 @@ class AdminAsyncStub(AdminStub):
     PromoteRollout: _aio.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]  # type: ignore[assignment]
     """Makes the candidate stable now."""
     AbortRollout: _aio.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]  # type: ignore[assignment]
-    """Rolls the candidate back now."""
+    """Rolls the candidate back now, or ends a shadow."""
     UndoRollout: _aio.UnaryUnaryMultiCallable[_admin_pb2.Subject, _admin_pb2.RolloutStatus]  # type: ignore[assignment]
     """Reverses the last promotion."""
     SetEnabled: _aio.UnaryUnaryMultiCallable[_admin_pb2.SetEnabledRequest, _admin_pb2.RolloutStatus]  # type: ignore[assignment]
@@ -145,7 +145,7 @@ class AdminServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.Subject,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RolloutStatus, _abc.Awaitable[_admin_pb2.RolloutStatus]]:
-        """Rolls the candidate back now."""
+        """Rolls the candidate back now, or ends a shadow."""
 
     @_abc_1.abstractmethod
     def UndoRollout(

@@ -61,6 +61,10 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """The store stopped answering."""
     EVENT_KIND_STORE_UP: _EventKind.ValueType  # 18
     """The store answers again."""
+    EVENT_KIND_ROLLOUT_HELD: _EventKind.ValueType  # 19
+    """A rollout will not go on, though nothing is proved, and needs an operator."""
+    EVENT_KIND_SHADOW_ENDED: _EventKind.ValueType  # 20
+    """An operator ended a shadow."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """The kinds of event."""
@@ -102,6 +106,10 @@ EVENT_KIND_STORE_DOWN: EventKind.ValueType  # 17
 """The store stopped answering."""
 EVENT_KIND_STORE_UP: EventKind.ValueType  # 18
 """The store answers again."""
+EVENT_KIND_ROLLOUT_HELD: EventKind.ValueType  # 19
+"""A rollout will not go on, though nothing is proved, and needs an operator."""
+EVENT_KIND_SHADOW_ENDED: EventKind.ValueType  # 20
+"""An operator ended a shadow."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final
