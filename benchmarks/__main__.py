@@ -14,8 +14,8 @@ from skillway import testing
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["speed", "rollout", "footprint", "judge"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=1)
     args = parser.parse_args()
     rows = []
     if args.only in (None, "speed"):
@@ -27,7 +27,7 @@ def main() -> None:
         ):
             rows += uvloop.run(speed.measure(mesh.address, envoy, args.rounds, args.seconds))
     if args.only in (None, "rollout"):
-        rows += rollout_cost.measure(3 * args.rounds, args.seconds / 2)
+        rows += rollout_cost.measure(2 * args.rounds, args.seconds)
     if args.only in (None, "footprint"):
         rows += footprint.measure()
     if rows:

@@ -90,7 +90,7 @@ async def measure(router: str, envoy: str, rounds: int, seconds: float) -> list[
             request = InvokeRequest(target="count", input_json=json.dumps({"text": TEXT}))
             sample = await invoke(request)
             sample.elapsed.nanos = 2**14  # The shortest that a real time is written.
-            run = partial(h2load, connections=connections, calls=int(4000 * seconds))
+            run = partial(h2load, connections=connections, calls=int(8000 * seconds))
             our_url = f"http://{router}/skillway.v1.Router/Invoke"
             their_url = f"http://{envoy}{baseline.COUNT}"
             return await in_turn(

@@ -82,9 +82,12 @@ def cycle_error(cycle: str, service: str) -> DependencyCycle:
 def _check_request(request: Request, limits: Limits, now: float) -> float:
     """Returns the caller's deadline."""
     check_payload_size(request.payload, limits.max_payload, "input")
-    for label in ("target", "version", "sticky_key", "idempotency_key"):
-        if text := getattr(request, label):
-            check_label(label, text)
+    if (
+        len(request.target + request.version + request.sticky_key + request.idempotency_key)
+        > MAX_LABEL_LENGTH
+    ):
+        for label in ("target", "version", "sticky_key", "idempotency_key"):
+            check_label(label, getattr(request, label))
     if request.timeout is None:
         return math.inf
     if math.isnan(request.timeout):

@@ -40,22 +40,24 @@ log = structlog.get_logger()
 
 
 class Attempt:
+    ended = False
+    _overdue_child: str | None = None
+    _sent_at: float | None = None
+    _stalled = False
+    _waiting_on_reader = False
+
     def __init__(self, itinerary: "Itinerary", stop: "Stop") -> None:
         self.version, self.instance = stop
         self.call = call = itinerary.call
         self._itinerary = itinerary
         self._mesh = mesh = itinerary.mesh
         self._route = mesh.config.route(self.version.name)
-        self._route_timeout = mesh.timeout(self.version.name, self.version)
         self._began = now = mesh.clock()
-        self.deadline = min(call.deadline, now + self._route_timeout)
-        self.ended = False
+        self.deadline = call.deadline
+        if self.version is not itinerary.chosen:  # Whose timeout is in the call's deadline already.
+            self.deadline = min(call.deadline, now + mesh.timeout(self.version.name, self.version))
         self.children: dict[Call, asyncio.Task[Any]] = {}
         self.occurrences: dict[str, int] = {}
-        self._overdue_child: str | None = None
-        self._sent_at: float | None = None
-        self._stalled = False
-        self._waiting_on_reader = False
         # Before the breaker's `admit`, so that both see the same moment.
         self._trial = trials.begin(itinerary, stop, now) if mesh.traffic.judges else None
         self._reserve = self._trial.reserve if self._trial else 0
@@ -193,9 +195,8 @@ class Attempt:
             error.blame = Blame.DEPENDENCY
         elif self._sent_at is not None and not self._waiting_on_reader:
             had = self.deadline - self._sent_at
-            enough = min(
-                0.95 * self._route_timeout, max(2 * self.version.recent_p99(), _SHORTEST_HANG)
-            )
+            whole = self._mesh.timeout(self.version.name, self.version)
+            enough = min(0.95 * whole, max(2 * self.version.recent_p99(), _SHORTEST_HANG))
             error.blame = Blame.BACKEND if had >= enough or self._reserve else Blame.CALLER
         return error
 

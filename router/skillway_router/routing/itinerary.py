@@ -111,9 +111,16 @@ class Itinerary:
         return version if is_new else lost
 
     def _healthy_stop(self, failing: Version | None = None) -> Stop | None:
-        now = self.mesh.clock()
+        now, rng, chosen = self.mesh.clock(), self.mesh.rng, self.chosen
+        # Nearly every call ends here, without the cost of a generator.
+        if (
+            chosen
+            and not (self.tried or chosen.disabled)
+            and (instance := balancer.pick(chosen.instances, (), now, rng))
+        ):
+            return chosen, instance
         for version in self._versions(failing):
-            if instance := balancer.pick(version.instances, self.tried, now, self.mesh.rng):
+            if instance := balancer.pick(version.instances, self.tried, now, rng):
                 return version, instance
         return None
 
