@@ -130,7 +130,7 @@ class Judged:
         if rollout.step + 1 == len(rollout.steps):
             self.ending = "promoted"
         else:
-            judge.rollout = (
+            judge.follow(
                 transitions.next_step(ServiceState(), rollout, now).state.rollout or rollout
             )
 

@@ -67,7 +67,7 @@ def test_outcomes_are_heard_in_the_order_of_assignment():
 def test_a_call_is_weighed_by_the_share_that_it_was_assigned_under():
     judge = new_judge()
     cases = [begin(judge, True) for _ in range(3)]
-    judge.rollout = judge.rollout.model_copy(update={"percent": 100})
+    judge.follow(judge.rollout.model_copy(update={"percent": 100}))
 
     for case in cases:
         end(judge, case, "error", 0.01)
@@ -171,7 +171,7 @@ def test_a_step_needs_both_its_calls_and_its_time():
 def test_at_100_percent_failures_hold_the_promotion_though_nothing_can_be_proved():
     judge = new_judge(steps=[10, 100], min_calls=10)
     call(judge, False, "ok", 100)
-    judge.rollout = judge.rollout.model_copy(update={"step": 1, "percent": 100})
+    judge.follow(judge.rollout.model_copy(update={"step": 1, "percent": 100}))
 
     call(judge, True, "ok", 70)
     call(judge, True, "error", 30)

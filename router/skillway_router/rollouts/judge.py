@@ -1,10 +1,10 @@
 """Watches one rollout's calls on one router, and raises the alarm. It does no I/O."""
 
 import hashlib
-import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from skillway_router.rollouts import evidence
 from skillway_router.rollouts.pace import Pace
@@ -27,38 +27,47 @@ Outcome = Literal[
 ]
 
 
+class Terms(NamedTuple):
+    """What every call reads of a rollout, which is several times quicker from here."""
+
+    id: str
+    stable: str
+    candidate: str
+    share: float
+    step: int
+    warm_up_calls: int
+    shadowing: bool
+
+
+@dataclass(slots=True, eq=False)
 class Draw:
     """One deal of the weights, which a run's later calls follow. They are one piece of evidence."""
 
+    terms: Terms
+    canary: bool
     key: str | None = None  # A sticky key's runs all go one way, so they are one piece as well.
     counted: tuple[Signal, ...] = ()
 
-    def __init__(self, rollout: Rollout, canary: bool) -> None:
-        self.rollout_id = rollout.id
-        self.canary = canary
-        self.share = rollout.percent / 100
 
-
+@dataclass(slots=True, eq=False)
 class Case:
-    """One attempt on either version. Most are unremarkable, and keep these defaults."""
+    """One attempt on either version."""
 
-    probe = False
+    canary: bool
+    began: float
+    draw: Draw | None  # Set if it is judged.
+    step: int
+    slow_after: float
+    timed: bool = False
+    probe: bool = False
     token: int | None = None
-    draw: Draw | None = None  # Set if it is judged, and the next two with it.
-    step = 0
-    slow_after = math.inf
-    timed = False
     signals: tuple[Signal, ...] = ()
     lost: Hashable = None
-
-    def __init__(self, canary: bool, began: float) -> None:
-        self.canary = canary
-        self.began = began
 
 
 class Judge:
     def __init__(self, rollout: Rollout, on_alarm: Callable[[], None] = lambda: None) -> None:
-        self.rollout = rollout
+        self.follow(rollout)
         self.tally = Tally()
         self.peers = Tally()
         self.alarm: str | None = None
@@ -74,6 +83,20 @@ class Judge:
         self._keys_counted: set[str] = set()
         self._lost: deque[Hashable] = deque(maxlen=64)
 
+    def follow(self, rollout: Rollout) -> None:
+        """Take the rollout as it now stands."""
+        self.rollout = rollout
+        share, shadowing = rollout.percent / 100, rollout.phase == "shadowing"
+        self.terms = Terms(
+            rollout.id,
+            rollout.stable,
+            rollout.candidate,
+            share,
+            rollout.step,
+            rollout.warm_up_calls,
+            shadowing,
+        )
+
     @property
     def pooled(self) -> Tally:
         return pool([self.tally, self.peers])
@@ -85,31 +108,32 @@ class Judge:
 
     def draw(self, canary: bool, sticky_key: str = "") -> Draw | None:
         """Note that the weights have sent a run one way. None if the run is not to be judged."""
-        if not (self.has_room or sticky_key):  # A key goes its way regardless.
+        if not (sticky_key or self.has_room):  # A key goes its way regardless.
             return None
         self._draws += 1
-        if self._draws <= self.rollout.warm_up_calls:
+        if self._draws <= self.terms.warm_up_calls:
             return None
-        draw = Draw(self.rollout, canary)
+        draw = Draw(self.terms, canary)
         if sticky_key:
-            salted = f"{self.rollout.id}{sticky_key}".encode()
+            salted = f"{self.terms.id}{sticky_key}".encode()
             draw.key = hashlib.blake2b(salted, digest_size=8).hexdigest()
         return draw
 
     def open(self, canary: bool, now: float, draw: Draw | None, *, probe: bool = False) -> Case:
         """Give `draw` for a call's first attempt, made while both versions are healthy."""
-        case = Case(canary, now)
+        terms, pace = self.terms, self._pace
+        if draw and (draw.canary != canary or draw.terms.id != terms.id):
+            draw = None  # The run has moved to the other version, or began in another rollout.
+        if timed := draw is not None and now >= pace.next_sample:
+            pace.sample(now)
+        case = Case(canary, now, draw, terms.step, pace.slow_after, timed)
+        if draw:
+            self._docket[case] = None
         if canary:
             self._open_on_canary += 1
             case.probe = probe
         elif self._probes.unconfirmed:
             case.token = self._probes.confirm()
-        if draw and draw.canary == canary and draw.rollout_id == self.rollout.id:
-            if now >= self._pace.next_sample:
-                case.timed = True
-                self._pace.sample(now)
-            case.draw, case.step, case.slow_after = draw, self.rollout.step, self._pace.slow_after
-            self._docket[case] = None
         return case
 
     def close(self, case: Case, outcome: Outcome, now: float, lost: Hashable = None) -> None:
@@ -202,7 +226,7 @@ class Judge:
             assert case.draw
             for signal in case.signals:
                 if self._is_news(case.draw, signal):
-                    outcome = BadOutcome(signal, case.canary, case.draw.share)
+                    outcome = BadOutcome(signal, case.canary, case.draw.terms.share)
                     evidence.record(self.tally, outcome, case.draw.key)
                     if case.canary:
                         self._weigh(signal)

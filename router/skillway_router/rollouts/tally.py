@@ -37,7 +37,7 @@ class Side:
     judged: dict[int, Counts] = field(default_factory=dict)  # By step.
 
     def add_latency(self, seconds: float) -> None:
-        bucket = round(_BUCKETS_PER_DOUBLING * math.log2(seconds * 1e6 + 1))
+        bucket = int(_BUCKETS_PER_DOUBLING * math.log2(seconds * 1e6 + 1) + 0.5)
         self.latencies[bucket] = self.latencies.get(bucket, 0) + 1
 
     def quantile(self, fraction: float) -> float:

@@ -28,7 +28,8 @@ class Traffic:
         if rollout and judge and judge.alarm:  # At once, whether or not the store can be told.
             state, rollout = transitions.roll_back(state, rollout, judge.alarm).state, None
         if rollout and judge:
-            judge.rollout, self.judges[name] = rollout, judge
+            judge.follow(rollout)
+            self.judges[name] = judge
         else:
             self.judges.pop(name, None)
         self.states[name] = state

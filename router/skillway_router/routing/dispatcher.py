@@ -110,7 +110,7 @@ class Dispatcher:
                 "fallback", f"{version.contract.label} answered a call to '{name}'"
             )
             mesh.bus.publish(replace(event, service=name, version=chosen.number if chosen else ""))
-        elif (judge := mesh.traffic.judges.get(name)) and judge.rollout.phase == "shadowing":
+        elif (judge := mesh.traffic.judges.get(name)) and judge.terms.shadowing:
             self.shadows.copy(call, answer, judge, mesh)
         return answer
 

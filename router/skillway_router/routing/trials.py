@@ -37,16 +37,14 @@ def begin(itinerary: Itinerary, stop: Stop, now: float) -> Trial | None:
     judge = mesh.traffic.judges.get(version.name)
     if not judge or call.request.version or call.run.is_shadow:
         return None
-    rollout = judge.rollout
-    canary = version.number == rollout.candidate
-    if not canary and version.number != rollout.stable:
+    terms = judge.terms
+    canary = version.number == terms.candidate
+    if not canary and version.number != terms.stable:
         return None
-    other = mesh.catalog.version(version.name, rollout.stable if canary else rollout.candidate)
+    other = mesh.catalog.version(version.name, terms.stable if canary else terms.candidate)
     healthy, has_rival = version.healthy, other is not None and other.healthy
     # Unless both are healthy, the canary's real share is not the weight that the judge assumes.
-    as_dealt = (
-        healthy and (has_rival or (canary and rollout.percent == 100)) and rollout.percent > 0
-    )
+    as_dealt = healthy and terms.share and (has_rival or (canary and terms.share == 1))
     draw = None
     if as_dealt and len(itinerary.tried) == 1 and version is itinerary.chosen:
         if itinerary.drawn:
