@@ -2,6 +2,7 @@
 
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,3 +82,16 @@ def test_only_a_host_and_port_may_register(stage, address):
 
     assert "is not an address" in error.message
     assert not stage.router.listing().unused
+
+
+def test_a_service_is_described_even_if_an_instance_goes_meanwhile(stage):
+    leaf = Puppet(stage, "leaf", register=False)
+    stage.start(discovery={"addresses": [leaf.address]})
+    stage.wait_for(leaf)
+    leaf.freeze()
+
+    with ThreadPoolExecutor() as threads:
+        description = threads.submit(stage.router.admin.describe, "leaf")
+        stage.reconfigure()
+
+        assert description.result().name == "leaf"

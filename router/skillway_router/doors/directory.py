@@ -1,10 +1,7 @@
 """`skillway.v1.Directory`, which shows what is running and why it does or does not get calls."""
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
-
-import grpc
 
 from skillway.v1 import directory_pb2 as pb
 from skillway.v1.directory_pb2_grpc import DirectoryServicer
@@ -48,13 +45,13 @@ class DirectoryDoor(DirectoryServicer):
         status = _service_status(request.name, mesh)
         instances = (each for version in versions.values() for each in version.instances)
         entries = (each for version in status.versions for each in version.instances)
-        await asyncio.gather(*map(_add_report, instances, entries))
+        # An instance may fail to answer, or go: then gRPC cancels the call as its channel closes.
+        await asyncio.gather(*map(_add_report, instances, entries), return_exceptions=True)
         return status
 
 
 async def _add_report(instance: Instance, entry: pb.InstanceStatus) -> None:
-    with contextlib.suppress(grpc.aio.AioRpcError, grpc.aio.UsageError):
-        entry.report.CopyFrom((await instance.stub.Describe(DescribeRequest(), timeout=1)).report)
+    entry.report.CopyFrom((await instance.stub.Describe(DescribeRequest(), timeout=1)).report)
 
 
 def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
