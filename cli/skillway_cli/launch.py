@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import uvloop
 
 from skillway import logs, secrets, tasks
+from skillway.errors import SetupError
 from skillway.processes import Nursery, exit_despite_threads, tune_collector
 from skillway_cli import output
 from skillway_cli.supervisor.supervisor import Supervisor
@@ -21,7 +22,7 @@ def run_router(layers: Layers) -> None:
         stopping = tasks.stop_signal()
         router = Router(live)
         async with router.serving():
-            await _announce(router, "Ready")
+            await tasks.first_of(_announce(router, "Ready"), stopping.wait())
             await stopping.wait()
 
     live = _prepare(layers)
@@ -47,6 +48,10 @@ def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
             await supervisor.stop()
 
     live = _prepare(layers)
+    if bool(live.config.tls.router) != bool(live.config.tls.service):
+        raise SetupError(
+            "`dev` runs both ends, so set both `tls.router` and `tls.service`, or neither."
+        )
     with Nursery() as nursery:
         uvloop.run(main(nursery))
     exit_despite_threads()
@@ -65,4 +70,4 @@ async def _announce(router: Router, opening: str, *, quietly: bool = False) -> N
     tune_collector()
     await router.announce()
     if not quietly:
-        output.say(f"{opening}\nRouter: {router.address} (gRPC), http://{router.http_address}")
+        output.say(f"{opening}\nRouter: {router.address} (gRPC), {router.http_url}")

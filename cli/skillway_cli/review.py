@@ -63,7 +63,7 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     report = Report(sorted(contract.label for contract in plan.contracts))
     discovery = loaded.config.discovery
     # What is missing here may be running elsewhere, or be in a file that did not load.
-    incomplete = discovery.addresses or discovery.dns or plan.errors
+    incomplete = discovery.addresses or discovery.dns or discovery.kubernetes or plan.errors
     if known:
         (report.warnings if incomplete else report.errors).extend(_missing_names(known, loaded))
     cycles = (

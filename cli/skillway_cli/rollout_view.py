@@ -85,7 +85,7 @@ class RolloutView:
 
 def event_line(event: MeshEvent) -> str:
     when = datetime.fromtimestamp(event.time.seconds)
-    return f"{when:%Y-%m-%d %H:%M:%S}  {event.message}"
+    return f"{when:%Y-%m-%d %H:%M:%S}  {event.message}" + (f" ({event.user})" if event.user else "")
 
 
 def _print_status(status: pb.RolloutStatus) -> None:

@@ -17,9 +17,12 @@ from skillway.v1.admin_pb2_grpc import add_AdminServicer_to_server
 from skillway.v1.directory_pb2_grpc import add_DirectoryServicer_to_server
 from skillway.v1.registry_pb2_grpc import add_RegistryServicer_to_server
 from skillway.v1.router_pb2_grpc import add_RouterServicer_to_server
-from skillway.wire import addresses, endpoints
+from skillway.wire import addresses, tls
+from skillway.wire.health import Health
 from skillway.wire.sessions import Acceptor
+from skillway_router.access.tokens import Authenticator
 from skillway_router.config.live import LiveConfig
+from skillway_router.config.model import Config
 from skillway_router.discovery.dns import DnsNames
 from skillway_router.discovery.leases import Leases
 from skillway_router.discovery.source import Source
@@ -33,6 +36,7 @@ from skillway_router.doors.registry import RegistryDoor
 from skillway_router.events.bus import Bus
 from skillway_router.events.webhooks import post_webhooks
 from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.contact import Surroundings
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
@@ -52,23 +56,32 @@ log = structlog.get_logger()
 class Router:
     address: str
     http_address: str
+    http_url: str
 
     def __init__(
         self, live: LiveConfig, sources: Sequence[Source] = (), *, allow_redefinition: bool = False
     ) -> None:
         self.live = live
+        loaded, config = live.loaded, live.config
+        addresses.check_exposure(config.host, _missing_protection(config))
+        self._authenticator = Authenticator(loaded)
+        front, own = loaded.tls_folder("front"), loaded.tls_folder("router")
+        self._front = tls.Certificates(front) if front else None
+        certificates = tls.Certificates(own, tls.ROUTER_NAME) if own else None
         self.catalog = Catalog(time.monotonic, allow_redefinition=allow_redefinition)
         self._bus = Bus()
-        self._database = Database(live.config.store, _prepare_data_folder(live.loaded.data_folder))
+        self._database = Database(config.store, _prepare_data_folder(loaded.data_folder))
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
         self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
-        door = LinkDoor(self._dispatcher)
-        self._links = Acceptor(door.serve_client, max_payload=live.config.limits.max_payload)
-        self._invoke_door = InvokeDoor(self._dispatcher, self._links)
+        self._links = Acceptor(max_payload=config.limits.max_payload)
+        self._invoke_door = InvokeDoor(self._dispatcher, self._authenticator, self._links)
         self._leases = Leases()
-        sources = [StaticAddresses(live), DnsNames(live), self._leases, *sources]
-        self.fleet = Fleet(sources, self.catalog, live, self._bus, door.serve_agent)
-        self._health = endpoints.Health(_SERVICES)
+        nested = LinkDoor(self._dispatcher, self._authenticator).serve_agent
+        self.fleet = Fleet(
+            [self._leases, *_configured_sources(live), *sources],
+            Surroundings(self.catalog, live, self._bus, nested, certificates),
+        )
+        self._health = Health(_SERVICES)
         self._ready = False
 
     @contextlib.asynccontextmanager
@@ -77,14 +90,18 @@ class Router:
         config = self.live.config
         async with contextlib.AsyncExitStack() as stack:
             self.address, servers = await stack.enter_async_context(
-                grpc_port.bound(config.host, config.port, config.limits.max_payload)
+                grpc_port.bound(config, self._front)
+            )
+            await stack.enter_async_context(
+                self._health.on_own_port(config.host, config.health_port)
             )
             listener = stack.enter_context(
                 addresses.listen(config.host, config.http_port, flag="--http-port")
             )
             self.http_address = addresses.join(config.host, listener.getsockname()[1])
-            app = http_port.build_app(lambda: self._ready)
-            await stack.enter_async_context(http_port.serving(app, listener))
+            self.http_url = f"{'https' if self._front else 'http'}://{self.http_address}"
+            app = http_port.build_app(lambda: self._ready, checks_tokens=config.auth.enabled)
+            await stack.enter_async_context(http_port.serving(app, listener, self._front))
             stack.callback(self._database.close)
             try:
                 await self._rollouts.sync()
@@ -93,11 +110,14 @@ class Router:
             webhooks = post_webhooks(self._bus, self.live, os.environ)
             await stack.enter_async_context(
                 tasks.background(
-                    self.fleet.run(), self.live.follow(), self._rollouts.run(), webhooks
+                    self.fleet.run(),
+                    self.live.follow(),
+                    self._rollouts.run(),
+                    self._authenticator.follow(),
+                    webhooks,
                 )
             )
             stack.push_async_callback(self._dispatcher.shadows.stop)
-            await self._health.report(serving=False)
             # Calls that came before the known instances were reached would fail for no reason.
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
             for server in servers:
@@ -109,15 +129,21 @@ class Router:
 
     async def announce(self) -> None:
         """Report ready: by health, at `/readyz`, and in the data folder for scripts to read."""
+        if not self.fleet.informed:  # It would fail calls that an older router can still serve.
+            log.warning("not ready, until discovery has answered")
+            await tasks.until(lambda: self.fleet.informed)
+            await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
         self._ready = True
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
 
     def _add_services(self, server: grpc.aio.Server) -> None:
+        dispatcher, guard = self._dispatcher, self._authenticator
+        registry = RegistryDoor(self._leases, self.fleet, self.live, guard)
         add_RouterServicer_to_server(self._invoke_door, server)
-        add_DirectoryServicer_to_server(DirectoryDoor(self._dispatcher, self.fleet), server)
-        add_RegistryServicer_to_server(RegistryDoor(self._leases, self.fleet, self.live), server)
-        add_AdminServicer_to_server(AdminDoor(self._rollouts, self._dispatcher), server)
+        add_DirectoryServicer_to_server(DirectoryDoor(dispatcher, self.fleet, guard), server)
+        add_RegistryServicer_to_server(registry, server)
+        add_AdminServicer_to_server(AdminDoor(self._rollouts, dispatcher, guard), server)
         self._health.add_to(server)
 
     @contextlib.contextmanager
@@ -143,6 +169,27 @@ class Router:
             self.live.config.drain_timeout,
         ):
             log.warning("drain_timeout has passed, so the remaining calls are cancelled")
+
+
+def _missing_protection(config: Config) -> list[str]:
+    needs = {
+        "`auth.keys` or `auth.jwks_url`, to check callers' tokens": config.auth.enabled,
+        "`tls.front`, to keep tokens and calls secret": config.tls.front,
+    }
+    return [need for need, is_met in needs.items() if not is_met]
+
+
+def _configured_sources(live: LiveConfig) -> Iterator[Source]:
+    yield from (StaticAddresses(live), DnsNames(live))
+    if live.config.discovery.kubernetes:
+        try:
+            from skillway_router.discovery.kubernetes import EndpointSlices
+        except ImportError:
+            raise SetupError(
+                "discovery.kubernetes needs a client. "
+                'In a clone of Skillway: pip install ".[kubernetes]"'
+            ) from None
+        yield EndpointSlices()
 
 
 def _prepare_data_folder(folder: Path) -> Path:

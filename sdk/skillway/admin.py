@@ -1,17 +1,21 @@
 """Asks a router what it knows, and steers it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
 
 import grpc
 
-from skillway.client import no_router, router_address
 from skillway.v1 import admin_pb2 as pb
 from skillway.v1 import directory_pb2
 from skillway.v1.admin_pb2_grpc import AdminStub
 from skillway.v1.directory_pb2_grpc import DirectoryStub
 from skillway.v1.events_pb2 import MeshEvent
-from skillway.wire import endpoints, failures
+from skillway.wire import endpoints
+from skillway.wire.router_target import RouterTarget, Token
+
+R = TypeVar("R")
 
 TIMEOUT = 30
 
@@ -22,23 +26,28 @@ class Admin:
     With `if_revision`, a change is refused unless the service's status still has that revision.
     """
 
-    def __init__(self, address: str | None = None) -> None:
-        self.address = router_address(address)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: Token | None = None,
+        ca: str | Path | None = None,
+    ) -> None:
+        """Its arguments are those of `AsyncClient`."""
+        self._target = RouterTarget(address, token, ca)
+        self.address = self._target.address
 
     def services(self) -> directory_pb2.ListServicesResponse:
-        with self.channel() as channel:
-            request = directory_pb2.ListServicesRequest()
-            return DirectoryStub(channel).ListServices(request, timeout=TIMEOUT)
+        request = directory_pb2.ListServicesRequest()
+        return self._ask(lambda channel: DirectoryStub(channel).ListServices, request)
 
     def describe(self, name: str) -> directory_pb2.ServiceStatus:
-        with self.channel() as channel:
-            request = directory_pb2.DescribeServiceRequest(name=name)
-            return DirectoryStub(channel).DescribeService(request, timeout=TIMEOUT)
+        request = directory_pb2.DescribeServiceRequest(name=name)
+        return self._ask(lambda channel: DirectoryStub(channel).DescribeService, request)
 
     def rollouts(self, name: str = "") -> list[pb.RolloutStatus]:
-        with self.channel() as channel:
-            request = pb.GetRolloutsRequest(name=name)
-            return list(AdminStub(channel).GetRollouts(request, timeout=TIMEOUT).rollouts)
+        request = pb.GetRolloutsRequest(name=name)
+        return list(self._ask(lambda channel: AdminStub(channel).GetRollouts, request).rollouts)
 
     def status(self, name: str) -> pb.RolloutStatus:
         return self.rollouts(name)[0]
@@ -46,7 +55,8 @@ class Admin:
     def events(self, name: str = "") -> Iterator[MeshEvent]:
         """From now on. The first says that the stream has begun."""
         with self.channel() as channel:
-            yield from AdminStub(channel).WatchEvents(pb.WatchEventsRequest(service=name))
+            request = pb.WatchEventsRequest(service=name)
+            yield from AdminStub(channel).WatchEvents(request, metadata=self._target.metadata())
 
     def start(
         self,
@@ -105,21 +115,18 @@ class Admin:
     @contextlib.contextmanager
     def channel(self) -> Iterator[grpc.Channel]:
         """A channel to the router, whose failures are raised as `MeshError`."""
-        with grpc.insecure_channel(
-            f"dns:///{self.address}", endpoints.channel_options()
-        ) as channel:
+        with endpoints.dial(self.address, self._target.credentials(), api=grpc) as channel:
             try:
                 yield channel
             except grpc.RpcError as error:
-                if not (info := failures.error_info(error)):
-                    raise no_router(self.address) from error
-                message = error.details() or ""
-                raise failures.rebuild(info.reason, error.code(), message, custom=False) from error
+                raise self._target.explain(error) from error
+
+    def _ask(self, method: Callable[[grpc.Channel], Callable[..., R]], request: object) -> R:
+        with self.channel() as channel:
+            return method(channel)(request, timeout=TIMEOUT, metadata=self._target.metadata())
 
     def _change(self, method: str, request: object) -> pb.RolloutStatus:
-        with self.channel() as channel:
-            status: pb.RolloutStatus = getattr(AdminStub(channel), method)(request, timeout=TIMEOUT)
-            return status
+        return self._ask(lambda channel: getattr(AdminStub(channel), method), request)
 
 
 def _subject(name: str, if_revision: int | None = None) -> pb.Subject:

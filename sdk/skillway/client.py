@@ -2,44 +2,50 @@
 
 import asyncio
 import contextlib
+import copy
 import time
+from pathlib import Path
 from typing import Any, Self
+
+import grpc
 
 from skillway import tasks
 from skillway.calls import Caller
-from skillway.errors import DeadlineExceeded, RouterUnreachable, SetupError
+from skillway.errors import DeadlineExceeded, MeshError
 from skillway.v1.router_pb2_grpc import RouterStub
-from skillway.wire import addresses, endpoints, sessions
+from skillway.wire import endpoints, sessions
 from skillway.wire.link import Link
 from skillway.wire.outgoing import Outgoing
+from skillway.wire.router_target import RouterTarget, Token
 
-
-def router_address(address: str | None) -> str:
-    address = address or addresses.default_router()
-    try:
-        addresses.split(address)
-    except ValueError as error:
-        raise SetupError(f"The router's address is wrong: {error}.") from None
-    return address
-
-
-def no_router(address: str) -> RouterUnreachable:
-    return RouterUnreachable(
-        f"No router answers at {address}. Start one with `skillway dev`, "
-        f"or give its address (--router, or {addresses.ROUTER_VARIABLE})."
-    )
+# A load balancer may go on offering a router for a moment after that has begun to shut down.
+HANDOVER_PATIENCE = 2.0
+_REDIAL_INTERVAL = 0.05
 
 
 class AsyncClient(Caller):
     """Calls services from one event loop. It connects when first used, and again after a loss.
 
-    `address` is `host:port`, by default from `SKILLWAY_ROUTER` or else `127.0.0.1:7400`.
+    Args:
+        address: `host:port`. By default `SKILLWAY_ROUTER`, or else `127.0.0.1:7400`.
+        token: A JWT, the `Path` of a file that holds one, or a function that returns one. The
+            last two are read again before it expires. By default `SKILLWAY_TOKEN`, or the file
+            that `SKILLWAY_TOKEN_FILE` names.
+        ca: The file of the authority that signed the router's certificate. By default
+            `SKILLWAY_CA`, or else the public authorities, or on loopback no TLS.
     """
 
-    def __init__(self, address: str | None = None) -> None:
-        self.address = router_address(address)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: Token | None = None,
+        ca: str | Path | None = None,
+    ) -> None:
+        self._target = RouterTarget(address, token, ca)
+        self.address = self._target.address
         self._link: Link | None = None
-        self._dialing: asyncio.Future[Link | None] | None = None
+        self._dialing: asyncio.Future[Exception | None] | None = None
         self._sessions: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -53,38 +59,57 @@ class AsyncClient(Caller):
         await tasks.stop(*self._sessions)
 
     async def _start(self, fields: dict[str, Any]) -> Outgoing:
-        link = self._link
-        if link is None or link.retired.is_set():
-            link = await self._connect_within(fields)
-        return await link.start(fields)
+        while True:  # A link may be drained while a call waits for it.
+            link = self._link
+            if link is None or link.retired.is_set():
+                await self._connect_within(fields)
+            elif link.outbox.backlogged:
+                await link.outbox.room()
+            else:
+                return await link.start(fields)
 
-    async def _connect_within(self, fields: dict[str, Any]) -> Link:
+    async def _connect_within(self, fields: dict[str, Any]) -> None:
         if self._dialing is None or self._dialing.done():
             self._dialing = asyncio.get_running_loop().create_future()
-            session = asyncio.create_task(self._hold_link(self._dialing))
+            session = asyncio.create_task(self._dial(self._dialing))
             self._sessions.add(session)
             session.add_done_callback(self._sessions.discard)
         began = time.monotonic()
         done, _ = await asyncio.wait([self._dialing], timeout=fields.get("timeout_seconds"))
         if not done:
             raise DeadlineExceeded(f"Time ran out connecting to {self.address}.", started=False)
-        if not (link := done.pop().result()):
-            raise no_router(self.address)
+        if error := done.pop().result():
+            raise copy.copy(error) if isinstance(error, MeshError) else error
         if "timeout_seconds" in fields:
             fields["timeout_seconds"] -= time.monotonic() - began
-        return link
 
-    async def _hold_link(self, dialing: asyncio.Future[Link | None]) -> None:
+    async def _dial(self, dialing: asyncio.Future[Exception | None]) -> None:
+        patience = HANDOVER_PATIENCE if self._link and self._link.drained else 0
+        self._link, give_up_at = None, time.monotonic() + patience
+        error: Exception = self._target.explain(None)
         try:
-            with contextlib.suppress(ConnectionError):
-                async with (
-                    endpoints.dial(self.address, *endpoints.KEEPALIVE) as channel,
-                    sessions.dialed(RouterStub(channel).Link, Link()) as link,
-                ):
-                    self._link = link
-                    dialing.set_result(link)
-                    await link.retired.wait()
-                    await tasks.until(lambda: not link.awaiting)
+            while True:
+                link = Link()
+                with contextlib.suppress(ConnectionError):
+                    return await self._hold(link, dialing)
+                error = refusal = self._target.explain(link.failure)
+                if refusal.code is not grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up_at:
+                    return None
+                await asyncio.sleep(_REDIAL_INTERVAL)
+        except Exception as raised:  # From the token or the CA file, so it is the caller's to see.
+            error = raised
         finally:
             if not dialing.done():
-                dialing.set_result(None)
+                dialing.set_result(error)
+
+    async def _hold(self, link: Link, dialing: asyncio.Future[Exception | None]) -> None:
+        target = self._target
+        metadata = await target.fetch_metadata()
+        async with (
+            endpoints.dial(self.address, target.credentials(), *endpoints.KEEPALIVE) as channel,
+            sessions.dialed(RouterStub(channel).Link, link, metadata),
+        ):
+            self._link = link
+            dialing.set_result(None)
+            await link.retired.wait()
+            await tasks.until(lambda: not link.awaiting)

@@ -43,6 +43,7 @@ class MeshError(SkillwayError):
         service: The service at fault, which may lie deep beneath the one called.
         started: False only when no service can have acted on the call.
         run_id: The run, for finding its log lines. Empty if no router saw the call.
+        retry_after: Seconds to wait before trying again, or 0 if that is not known.
     """
 
     reason = "UNKNOWN"
@@ -50,6 +51,7 @@ class MeshError(SkillwayError):
     blame = Blame.CALLER
     started = True
     run_id = ""
+    retry_after = 0.0
 
     def __init__(self, message: str, *, service: str = "", started: bool | None = None) -> None:
         super().__init__(message)
@@ -99,6 +101,24 @@ class LimitExceeded(MeshError):
     """The call is past a limit, which the message names. Trying again will not help."""
 
     reason, code, started = "LIMIT_EXCEEDED", StatusCode.RESOURCE_EXHAUSTED, False
+
+
+class Unauthenticated(MeshError):
+    """The token is missing, expired or not one that the router trusts."""
+
+    reason, code, started = "UNAUTHENTICATED", StatusCode.UNAUTHENTICATED, False
+
+
+class Forbidden(MeshError):
+    """The token is good, but lacks a scope, which the message names."""
+
+    reason, code, started = "FORBIDDEN", StatusCode.PERMISSION_DENIED, False
+
+
+class RateLimited(MeshError):
+    """The route's rate limit is used up. Try again in `retry_after` seconds."""
+
+    reason, code, started = "RATE_LIMITED", StatusCode.RESOURCE_EXHAUSTED, False
 
 
 class UnknownService(MeshError):

@@ -14,7 +14,8 @@ _known: list[str] = []
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    # The `auth` settings are public, and hiding an audience such as "skillway" would garble logs.
+    return bool(_SECRET_NAME.search(name)) and "SKILLWAY_AUTH__" not in name
 
 
 def remember(values: Mapping[str, Any]) -> None:

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import uvloop
@@ -13,6 +14,7 @@ import uvloop
 from skillway.blocking import BlockingCaller
 from skillway.client import AsyncClient
 from skillway.errors import SetupError
+from skillway.wire.router_target import Token
 
 T = TypeVar("T")
 
@@ -20,11 +22,17 @@ T = TypeVar("T")
 class Client(BlockingCaller):
     """Calls services from plain code. One client serves any number of threads.
 
-    `address` is `host:port`, by default from `SKILLWAY_ROUTER` or else `127.0.0.1:7400`.
+    Its arguments are those of `AsyncClient`.
     """
 
-    def __init__(self, address: str | None = None) -> None:
-        client = AsyncClient(address)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: Token | None = None,
+        ca: str | Path | None = None,
+    ) -> None:
+        client = AsyncClient(address, token=token, ca=ca)
         self.address = client.address
         super().__init__(client, _background_loop())
         self._hang_up = weakref.finalize(self, _close_soon, client, self._loop)

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:
@@ -55,3 +57,18 @@ def stop_signal() -> asyncio.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, on_signal, number)
     return stopping
+
+
+async def settled_changes(read: Callable[[], T], known: T, interval: float) -> AsyncIterator[T]:
+    """Each new value of `read`, once it has held for two polls: half a file can look whole.
+
+    Polling the bytes sees every way of saving: in place, by rename, or by swapping a link.
+    """
+    previous = known
+    while True:
+        await asyncio.sleep(interval)
+        current = await asyncio.to_thread(read)
+        if current == previous and current != known:
+            known = current
+            yield current
+        previous = current

@@ -21,5 +21,5 @@ async def test_each_address_is_an_instance_and_a_failed_lookup_keeps_the_last_on
     }
     found = DnsNames(LiveConfig(Layers(None, environ)), resolve).watch()
 
-    assert await anext(found) == await anext(found) == {"127.0.0.1:50", "[::1]:50"}
-    assert await anext(found) == {"127.0.0.2:50"}
+    assert set(await anext(found)) == set(await anext(found)) == {"127.0.0.1:50", "[::1]:50"}
+    assert set(await anext(found)) == {"127.0.0.2:50"}

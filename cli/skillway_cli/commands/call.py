@@ -43,7 +43,7 @@ def call(
                 reply = client.invoke(name, fields, **call_options)
         except MeshError as error:
             if as_json:
-                facts = ("reason", "message", "service", "started", "run_id")
+                facts = ("reason", "message", "service", "started", "run_id", "retry_after")
                 output.print_json(
                     {"error": {fact: getattr(error, fact) for fact in facts}}, indent=None
                 )

@@ -20,7 +20,9 @@ Paths = Annotated[
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", help="The project file. By default, ./skillway.yaml.")
 ]
-Host = Annotated[str | None, typer.Option(help="The loopback address to listen on.")]
+Host = Annotated[
+    str | None, typer.Option(help="Where to listen. Beyond loopback, it takes `auth` and `tls`.")
+]
 Port = Annotated[int | None, typer.Option(help="The gRPC port: 7400 by default, 0 for any.")]
 HttpPort = Annotated[int | None, typer.Option(help="The HTTP port: 7401 by default, 0 for any.")]
 Data = Annotated[Path | None, typer.Option(help="The router's folder. By default, .skillway.")]
@@ -60,7 +62,8 @@ def find_router(given: str | None) -> str:
     if given:
         return given
     config = project(None, None)[0].load().config
-    return addresses.join(config.host, config.port or addresses.DEFAULT_PORT)
+    host = addresses.LOOPBACK if config.host in addresses.EVERYWHERE else config.host
+    return addresses.join(host, config.port or addresses.DEFAULT_PORT)
 
 
 def seconds(timeout: str | None) -> float | None:

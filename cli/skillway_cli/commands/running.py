@@ -55,8 +55,8 @@ def serve(
     ] = None,
 ) -> None:
     """Run one service. With --router, it registers there."""
-    from skillway.client import router_address
     from skillway.host.server import Placement
+    from skillway.wire.router_target import RouterTarget
     from skillway_cli.assignments import parse_assignments
     from skillway_cli.supervisor import child, wishes
 
@@ -65,8 +65,10 @@ def serve(
     placement = Placement(
         host or loaded.config.host,
         port,
-        router and router_address(router),
+        RouterTarget(router) if router else None,
         loaded.config.drain_timeout,
+        loaded.tls_folder("service"),
+        loaded.config.health_port,
     )
     values = wish.settings | parse_assignments(settings or ())
     child.serve(wish.target, wish.name, values, placement, loaded.config.log_level)

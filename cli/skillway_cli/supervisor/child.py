@@ -9,6 +9,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -96,7 +97,8 @@ def main() -> None:
         if job["task"] == "inspect":
             answer(contracts=inspect(*service), files=_authors_files())
         else:
-            placement = Placement(drain_timeout=job["drain_timeout"])
+            certificates = job["certificates"] and Path(job["certificates"])
+            placement = Placement(drain_timeout=job["drain_timeout"], certificates=certificates)
             serve(*service, placement, job["log_level"], lambda address: answer(address=address))
     except SetupError as error:
         answer(error=str(error), files=_authors_files(error.__cause__))

@@ -65,6 +65,7 @@ class Keeper:
             "task": "serve",
             "log_level": config.log_level,
             "drain_timeout": config.drain_timeout,
+            "certificates": self._router.live.loaded.tls_folder("service"),
         }
         async with spawned(self._nursery, self.launch.wish, **job) as process:
             try:

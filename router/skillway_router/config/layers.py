@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -47,6 +47,10 @@ class Loaded:
     @property
     def data_folder(self) -> Path:
         return self.resolve(self.config.data, "data")
+
+    def tls_folder(self, role: Literal["front", "router", "service"]) -> Path | None:
+        folder = getattr(self.config.tls, role)
+        return self.resolve(folder, "tls", role) if folder else None
 
 
 def find_project_file(folder: Path) -> Path | None:

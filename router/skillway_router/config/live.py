@@ -5,12 +5,16 @@ import contextlib
 
 import structlog
 
+from skillway import tasks
 from skillway.errors import SetupError
 from skillway_router.config.layers import Layers
 from skillway_router.config.model import Config
 
 POLL_INTERVAL = 0.2
-_FIXED_AT_START = ("host", "port", "http_port", "data", "store", "log_level")
+_FIXED_AT_START = (
+    *("host", "port", "http_port", "health_port", "data", "store", "log_level"),
+    *("rebalance_interval", "auth", "tls"),
+)
 
 log = structlog.get_logger()
 
@@ -25,16 +29,8 @@ class LiveConfig:
         self.config = self.loaded.config
 
     async def follow(self) -> None:
-        # Polling the bytes sees every way of saving: in place, by rename, or by swapping a link.
-        previous = self._applied
-        while True:
-            await asyncio.sleep(POLL_INTERVAL)
-            current = await asyncio.to_thread(self._contents)
-            # Only once it has settled, since half a file can be valid YAML.
-            if current == previous and current != self._applied:
-                self._applied = current
-                await self._reload()
-            previous = current
+        async for _ in tasks.settled_changes(self._contents, self._applied, POLL_INTERVAL):
+            await self._reload()
 
     def _contents(self) -> list[bytes]:
         contents = []
@@ -60,6 +56,8 @@ class LiveConfig:
         if new.limits.max_payload != old.limits.max_payload:  # Every open link has been told it.
             ignored.append("limits.max_payload")
             kept["limits"] = new.limits.model_copy(update={"max_payload": old.limits.max_payload})
+        if new.discovery.kubernetes != old.discovery.kubernetes:
+            ignored.append("discovery.kubernetes")
         if ignored:
             log.warning(f"restart the router to change {', '.join(ignored)}")
         return new.model_copy(update=kept)

@@ -16,6 +16,7 @@ from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
 from skillway.wire import addresses
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD
 from skillway_router.config.durations import Duration
+from skillway_router.config.kubernetes import Kubernetes, Workload
 from skillway_router.config.rollout import RolloutPolicy
 from skillway_router.config.section import (
     Address,
@@ -27,6 +28,7 @@ from skillway_router.config.section import (
     Section,
     Variable,
 )
+from skillway_router.config.security import Auth, RateLimit, Tls
 from skillway_router.config.webhooks import Webhook
 
 
@@ -54,6 +56,7 @@ class Route(Section):
     retries: Count = 2
     max_queue: Count = 1024
     breaker: BreakerPolicy = BreakerPolicy()
+    rate_limit: RateLimit | None = None
     rollout: RolloutPolicy = RolloutPolicy()
 
     @field_validator("weights")
@@ -79,6 +82,7 @@ class Discovery(Section):
     addresses: OneOrMore[Address] = []
     dns: OneOrMore[Address] = []
     dns_interval: Duration = 2.0
+    kubernetes: bool = False
     lease: Duration = 10.0
     health_interval: Duration = 1.0
     health_timeout: Duration = 2.0
@@ -90,6 +94,7 @@ class ServiceEntry(Section):
     replicas: Annotated[Positive, Field(le=64)] = 1
     env: OneOrMore[Variable] = []
     settings: dict[str, Any] = {}
+    kubernetes: Workload = Workload()
 
 
 _DEFAULT_ROUTE = Route()
@@ -99,17 +104,22 @@ class Config(Section):
     host: str = addresses.LOOPBACK
     port: Port = addresses.DEFAULT_PORT
     http_port: Port = addresses.DEFAULT_PORT + 1
+    health_port: Annotated[Port, Field(ge=1)] | None = None
     data: Path = Path(".skillway")
     store: str | None = None
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
     ] = "info"
     drain_timeout: Duration = 30.0
+    rebalance_interval: Annotated[Duration, Field(ge=0.1, le=86400)] = 20.0
+    auth: Auth = Auth()
+    tls: Tls = Tls()
     limits: Limits = Limits()
     discovery: Discovery = Discovery()
     services: dict[Name, ServiceEntry] = {}
     routes: dict[Name, Route] = {}
     webhooks: list[Webhook] = []
+    kubernetes: Kubernetes = Kubernetes()
 
     def route(self, name: str) -> Route:
         return self.routes.get(name, _DEFAULT_ROUTE)

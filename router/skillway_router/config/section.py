@@ -31,9 +31,10 @@ def _not_a_switch(value: object) -> object:
 Name = Annotated[str, AfterValidator(check_name)]
 Address = Annotated[str, AfterValidator(_check_address)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
-Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
-Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
-Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_not_a_switch)]
+NotASwitch = BeforeValidator(_not_a_switch)
+Count = Annotated[int, Field(ge=0), NotASwitch]
+Positive = Annotated[int, Field(ge=1), NotASwitch]
+Port = Annotated[int, Field(ge=0, le=65535), NotASwitch]
 OneOrMore = Annotated[list[T], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 

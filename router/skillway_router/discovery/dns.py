@@ -8,6 +8,7 @@ import structlog
 
 from skillway.wire import addresses
 from skillway_router.config.live import LiveConfig
+from skillway_router.discovery.source import ANYTHING, Sightings
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 
@@ -27,13 +28,13 @@ class DnsNames:
         self._resolve = resolve
         self._failing: set[str] = set()
 
-    async def watch(self) -> AsyncIterator[frozenset[str]]:
+    async def watch(self) -> AsyncIterator[Sightings]:
         known: dict[str, list[str]] = {}
         while True:
             names = self._live.config.discovery.dns
             answers = await asyncio.gather(*(self._look_up(n, known.get(n, [])) for n in names))
             known = dict(zip(names, answers, strict=True))
-            yield frozenset(address for answer in answers for address in answer)
+            yield {address: ANYTHING for answer in answers for address in answer}
             await asyncio.sleep(self._live.config.discovery.dns_interval)
 
     async def _look_up(self, name: str, last_answer: list[str]) -> list[str]:

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from skillway.errors import LimitExceeded
-from skillway_router.discovery.source import AddressBook
+from skillway.errors import Forbidden, LimitExceeded
+from skillway_router.discovery.source import AddressBook, Sighting
 
 MAX_LEASES = 10_000
 
@@ -11,17 +11,22 @@ MAX_LEASES = 10_000
 class Leases(AddressBook):
     def __init__(self) -> None:
         super().__init__()
-        self._expiries: dict[str, asyncio.TimerHandle] = {}
+        self._leases: dict[str, tuple[str, asyncio.TimerHandle]] = {}
 
-    def renew(self, address: str, seconds: float) -> None:
-        if expiry := self._expiries.get(address):
-            expiry.cancel()
-        elif len(self._expiries) >= MAX_LEASES:
+    def renew(self, address: str, sighting: Sighting, holder: str, seconds: float) -> None:
+        self._release(address, holder)
+        if len(self._leases) >= MAX_LEASES:
             raise LimitExceeded(f"The router holds its limit of {MAX_LEASES:,} leases.")
-        self._expiries[address] = asyncio.get_running_loop().call_later(seconds, self.end, address)
-        self.add(address)
+        expiry = asyncio.get_running_loop().call_later(seconds, self.end, address, holder)
+        self._leases[address] = holder, expiry
+        self.add(address, sighting)
 
-    def end(self, address: str) -> None:
-        if expiry := self._expiries.pop(address, None):
-            expiry.cancel()
-            self.remove(address)
+    def end(self, address: str, holder: str) -> None:
+        self._release(address, holder)
+        self.remove(address)
+
+    def _release(self, address: str, holder: str) -> None:
+        if lease := self._leases.get(address):
+            if lease[0] != holder:
+                raise Forbidden(f"Another user holds the lease on {address}, until it runs out.")
+            self._leases.pop(address)[1].cancel()

@@ -1,13 +1,37 @@
 """The one interface that every way of finding instances implements."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
 from typing import Protocol
+
+from skillway.contract import Contract
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a source knows of an address. An instance cannot claim to be anything else."""
+
+    names: frozenset[str] = frozenset("*")
+    version: str = ""
+    leaving: bool = False  # It will stop soon, but serves until then.
+
+    def check(self, contract: Contract) -> None:
+        is_named = not self.names.isdisjoint(("*", contract.name))
+        if not is_named or self.version not in ("", contract.version):
+            expected = f"{' or '.join(sorted(self.names))} {self.version}".strip()
+            raise ValueError(
+                f"it serves {contract.label}, but its labels or its token are for {expected}"
+            )
+
+
+Sightings = Mapping[str, Sighting]
+ANYTHING = Sighting()
 
 
 class Source(Protocol):
-    def watch(self) -> AsyncIterator[frozenset[str]]:
-        """Yield the whole set of `host:port` addresses, at once and then whenever it may differ.
+    def watch(self) -> AsyncIterator[Sightings]:
+        """Yield every `host:port` address, as soon as they are known and whenever they may differ.
 
         A source that cannot tell, because whatever it asks is down, keeps the addresses it had.
         """
@@ -17,20 +41,20 @@ class AddressBook:
     """A source that is told its addresses."""
 
     def __init__(self) -> None:
-        self._addresses: set[str] = set()
+        self._sightings: dict[str, Sighting] = {}
         self._changed = asyncio.Event()
 
-    def add(self, address: str) -> None:
-        if address not in self._addresses:
-            self._addresses.add(address)
+    def add(self, address: str, sighting: Sighting = ANYTHING) -> None:
+        if self._sightings.get(address) != sighting:
+            self._sightings[address] = sighting
             self._changed.set()
 
     def remove(self, address: str) -> None:
-        self._addresses.discard(address)
+        self._sightings.pop(address, None)
         self._changed.set()
 
-    async def watch(self) -> AsyncIterator[frozenset[str]]:
+    async def watch(self) -> AsyncIterator[Sightings]:
         while True:
             self._changed.clear()
-            yield frozenset(self._addresses)
+            yield dict(self._sightings)
             await self._changed.wait()

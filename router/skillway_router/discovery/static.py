@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from skillway_router.config.live import POLL_INTERVAL, LiveConfig
+from skillway_router.discovery.source import ANYTHING, Sightings
 
 
 class StaticAddresses:
     def __init__(self, live: LiveConfig) -> None:
         self._live = live
 
-    async def watch(self) -> AsyncIterator[frozenset[str]]:
+    async def watch(self) -> AsyncIterator[Sightings]:
         while True:
-            yield frozenset(self._live.config.discovery.addresses)
+            yield dict.fromkeys(self._live.config.discovery.addresses, ANYTHING)
             await asyncio.sleep(POLL_INTERVAL)

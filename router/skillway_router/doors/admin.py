@@ -1,23 +1,37 @@
 """`skillway.v1.Admin`, the door for operators and their programs."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
+import structlog
+
+from skillway.errors import MeshError
 from skillway.v1 import admin_pb2 as pb
 from skillway.v1.admin_pb2_grpc import AdminServicer
 from skillway.v1.events_pb2 import MeshEvent
 from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
+from skillway_router.access.identity import ADMIN, READ_RUNS
+from skillway_router.access.tokens import Authenticator
 from skillway_router.doors import rollout_status
+from skillway_router.doors.credentials import identify
 from skillway_router.events.bus import Event
 from skillway_router.rollouts.commands import Commands, execute
 from skillway_router.rollouts.controller import Controller
 from skillway_router.rollouts.transitions import Change
 from skillway_router.routing.dispatcher import Dispatcher
 
+_RECHECK_INTERVAL = 1.0
+
+log = structlog.get_logger()
+
 
 class AdminDoor(AdminServicer):
-    def __init__(self, controller: Controller, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, controller: Controller, dispatcher: Dispatcher, authenticator: Authenticator
+    ) -> None:
+        self._authenticator = authenticator
         self._controller = controller
         self._dispatcher = dispatcher
 
@@ -26,6 +40,7 @@ class AdminDoor(AdminServicer):
         self, request: pb.StartRolloutRequest, context: RpcContext
     ) -> pb.RolloutStatus:
         return await self._change(
+            context,
             request.subject,
             lambda it: it.start(
                 request.version, allow_breaking=request.allow_breaking, shadow=request.shadow
@@ -38,35 +53,37 @@ class AdminDoor(AdminServicer):
     ) -> pb.RolloutStatus:
         weights = dict(sorted(request.weights.items()))
         return await self._change(
+            context,
             request.subject,
             lambda it: it.set_weights(weights, allow_breaking=request.allow_breaking),
         )
 
     @failures.as_status
     async def PauseRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, Commands.pause)
+        return await self._change(context, request, Commands.pause)
 
     @failures.as_status
     async def ResumeRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, Commands.resume)
+        return await self._change(context, request, Commands.resume)
 
     @failures.as_status
     async def PromoteRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, Commands.promote)
+        return await self._change(context, request, Commands.promote)
 
     @failures.as_status
     async def AbortRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, Commands.abort)
+        return await self._change(context, request, Commands.abort)
 
     @failures.as_status
     async def UndoRollout(self, request: pb.Subject, context: RpcContext) -> pb.RolloutStatus:
-        return await self._change(request, Commands.undo)
+        return await self._change(context, request, Commands.undo)
 
     @failures.as_status
     async def SetEnabled(
         self, request: pb.SetEnabledRequest, context: RpcContext
     ) -> pb.RolloutStatus:
         return await self._change(
+            context,
             request.subject,
             lambda it: (it.enable if request.enabled else it.disable)(request.version),
         )
@@ -75,6 +92,7 @@ class AdminDoor(AdminServicer):
     async def GetRollouts(
         self, request: pb.GetRolloutsRequest, context: RpcContext
     ) -> pb.GetRolloutsResponse:
+        await self._admit_reader(context)
         return pb.GetRolloutsResponse(rollouts=await self._describe(request.name))
 
     async def WatchEvents(
@@ -87,15 +105,35 @@ class AdminDoor(AdminServicer):
         held = contextlib.ExitStack()
         listener = held.enter_context(self._dispatcher.mesh.bus.listening(wanted))
         context.add_done_callback(lambda _: held.close())  # type: ignore[arg-type]
-        yield Event("watching", "Watching.").to_proto()
+        event: MeshEvent | None = Event("watching", "Watching.").to_proto()
         while True:
-            yield await listener.next()
+            try:
+                await self._admit_reader(context)  # Each time, since its token may have lapsed.
+            except MeshError as error:
+                failures.set_status(context, error)
+                return
+            if event:
+                yield event
+            event = None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RECHECK_INTERVAL):
+                    event = await listener.next()
+
+    async def _admit_reader(self, context: RpcContext) -> None:
+        (await identify(context, self._authenticator)).require(READ_RUNS, ADMIN)
 
     async def _change(
-        self, subject: pb.Subject, command: Callable[[Commands], Change]
+        self, context: RpcContext, subject: pb.Subject, command: Callable[[Commands], Change]
     ) -> pb.RolloutStatus:
         if_revision = subject.if_revision if subject.HasField("if_revision") else None
-        await execute(self._controller, subject.name, if_revision, command)
+        identity = await identify(context, self._authenticator)
+        try:
+            identity.require(ADMIN)
+            await execute(self._controller, subject.name, if_revision, command, identity.user)
+        except MeshError as error:
+            facts = {"user": identity.user, "subject": subject.name[:63], "reason": error.reason}
+            log.warning(f"a command was refused: {error}", **facts)
+            raise
         return (await self._describe(subject.name))[0]
 
     async def _describe(self, name: str) -> list[pb.RolloutStatus]:

@@ -8,6 +8,9 @@ from skillway.v1.directory_pb2_grpc import DirectoryServicer
 from skillway.v1.service_pb2 import DescribeRequest
 from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
+from skillway_router.access.identity import ADMIN, CALL
+from skillway_router.access.tokens import Authenticator
+from skillway_router.doors.credentials import identify
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
@@ -17,20 +20,23 @@ from skillway_router.routing.mesh import Mesh
 
 
 class DirectoryDoor(DirectoryServicer):
-    def __init__(self, dispatcher: Dispatcher, fleet: Fleet) -> None:
+    def __init__(self, dispatcher: Dispatcher, fleet: Fleet, authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
         self._dispatcher = dispatcher
         self._fleet = fleet
 
+    @failures.as_status
     async def ListServices(
         self, request: pb.ListServicesRequest, context: RpcContext
     ) -> pb.ListServicesResponse:
-        mesh = self._dispatcher.mesh
+        identity, mesh = await identify(context, self._authenticator), self._dispatcher.mesh
+        names = sorted(filter(identity.may_see, mesh.catalog.services))
         return pb.ListServicesResponse(
-            services=[_service_status(name, mesh) for name in sorted(mesh.catalog.services)],
+            services=[_service_status(name, mesh) for name in names],
             unused=[
                 pb.UnusedAddress(address=address, reason=contact.excuse)
                 for address, contact in sorted(self._fleet.contacts.items())
-                if contact.excuse
+                if contact.excuse and ADMIN in identity.scopes
             ],
             runs_in_flight=self._dispatcher.runs_in_flight,
         )
@@ -39,8 +45,10 @@ class DirectoryDoor(DirectoryServicer):
     async def DescribeService(
         self, request: pb.DescribeServiceRequest, context: RpcContext
     ) -> pb.ServiceStatus:
-        mesh = self._dispatcher.mesh
-        mesh.catalog.find_stable(request.name)
+        identity, mesh = await identify(context, self._authenticator), self._dispatcher.mesh
+        if not identity.may_see(request.name):
+            raise identity.lacks(f"{CALL}:{request.name}", ADMIN)
+        mesh.catalog.find_stable(request.name, identity.may_see)
         versions = mesh.catalog.services[request.name]
         status = _service_status(request.name, mesh)
         instances = (each for version in versions.values() for each in version.instances)

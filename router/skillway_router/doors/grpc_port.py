@@ -11,6 +11,8 @@ from pathlib import Path
 import grpc
 
 from skillway.wire import addresses, endpoints
+from skillway.wire.tls import Certificates
+from skillway_router.config.model import Config
 
 # One grpc.aio server accepts one call for each turn of the loop. Several overlap their accepts,
 # so calls from different connections share a message on their way to a service.
@@ -38,18 +40,20 @@ def _reserve(host: str, port: int) -> Iterator[int]:
 
 @contextlib.asynccontextmanager
 async def bound(
-    host: str, port: int, max_payload: int
+    config: Config, certificates: Certificates | None
 ) -> AsyncIterator[tuple[str, list[grpc.aio.Server]]]:
     """The address, and its servers. Connections wait in the kernel until those are started."""
-    max_message = endpoints.transport_limit(max_payload)
+    max_message = endpoints.transport_limit(config.limits.max_payload)
+    # A stock client is asked to reconnect, give or take 10%, and its calls may take their time.
+    age = ("grpc.max_connection_age_ms", int(1000 * config.rebalance_interval / 1.1))
     servers = [
-        endpoints.new_server(share_port=True, max_message=max_message) for _ in range(SERVERS)
+        endpoints.new_server(age, share_port=True, max_message=max_message) for _ in range(SERVERS)
     ]
-    with _reserve(host, port) as reserved:
-        address = addresses.join(host, reserved)
+    with _reserve(config.host, config.port) as reserved:
+        address = addresses.join(config.host, reserved)
         try:
             for server in servers:
-                server.add_insecure_port(address)
+                endpoints.add_port(server, address, certificates)
             yield address, servers
         finally:
             await asyncio.gather(*(server.stop(grace=0.5) for server in servers))

@@ -1,7 +1,6 @@
 """`skillway.v1.Router`, the door for gRPC clients."""
 
 from collections.abc import AsyncIterator
-from typing import Any
 
 from skillway.errors import Unavailable
 from skillway.v1 import router_pb2 as pb
@@ -11,15 +10,22 @@ from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
 from skillway.wire.sessions import Acceptor
 from skillway.wire.streaming import Emit, events_then_response
+from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.convoy import Convoy
+from skillway_router.doors.credentials import metadata_of
+from skillway_router.doors.links import LinkDoor
 from skillway_router.routing.call import Request
 from skillway_router.routing.dispatcher import Dispatcher
 
 
 class InvokeDoor(RouterServicer):
-    def __init__(self, dispatcher: Dispatcher, links: Acceptor) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, authenticator: Authenticator, links: Acceptor
+    ) -> None:
         self._dispatcher = dispatcher
+        self._authenticator = authenticator
         self._links = links
+        self._admit_link = LinkDoor(dispatcher, authenticator).admit_client
         self._convoy = Convoy()
 
     @failures.as_status
@@ -37,16 +43,17 @@ class InvokeDoor(RouterServicer):
     async def Link(
         self, request_iterator: AsyncIterator[LinkMessage], context: RpcContext
     ) -> AsyncIterator[LinkMessage]:
-        async for message in self._links.serve(request_iterator, context):
+        async for message in self._links.serve(request_iterator, context, self._admit_link):
             yield message
 
     async def _serve(
         self, request: pb.InvokeRequest, context: RpcContext, emit: Emit | None
     ) -> pb.InvokeResponse:
+        metadata = metadata_of(context)
+        identity = await self._authenticator.identify(metadata.get("authorization", ""))
         if self._links.draining:
             raise Unavailable("This router is shutting down. Try again.")
         await self._convoy.join(others_running=self._dispatcher.runs_in_flight > 0)
-        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         answer = await self._dispatcher.serve_root(
             Request(
                 request.target,
@@ -58,7 +65,8 @@ class InvokeDoor(RouterServicer):
                 request.idempotency_key,
                 metadata.get("traceparent", ""),
                 metadata.get("tracestate", ""),
-            )
+            ),
+            identity,
         )
         response = pb.InvokeResponse(
             output_json=answer.output.decode(),

@@ -1,18 +1,41 @@
 """The link door, for Python clients' calls and for agents' nested ones."""
 
+import random
 from typing import Any
 
+from skillway.errors import Unauthenticated
+from skillway.wire.endpoints import RpcContext
 from skillway.wire.incoming import Incoming
+from skillway.wire.sessions import Terms
+from skillway_router.access.tokens import Authenticator
+from skillway_router.doors.credentials import metadata_of
 from skillway_router.routing.call import Answer, Request
 from skillway_router.routing.dispatcher import Dispatcher
 
+_SHORTEST_LIFE = 0.1
+
 
 class LinkDoor:
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
         self._dispatcher = dispatcher
+        self._authenticator = authenticator
 
-    async def serve_client(self, call: Incoming) -> dict[str, Any]:
-        return _result_fields(await self._dispatcher.serve_root(_request(call)))
+    async def admit_client(self, context: RpcContext) -> Terms:
+        """A client that dials again may reach another router, and brings a fresh token."""
+        authenticator, dispatcher = self._authenticator, self._dispatcher
+        authorization = metadata_of(context).get("authorization", "")
+
+        async def serve(call: Incoming) -> dict[str, Any]:
+            try:
+                identity = await authenticator.identify(authorization)
+            except Unauthenticated:
+                call.link.drain()
+                raise
+            return _result_fields(await dispatcher.serve_root(_request(call), identity))
+
+        valid_for = (await authenticator.identify(authorization)).expires_at - authenticator.clock()
+        interval = dispatcher.mesh.config.rebalance_interval * random.uniform(0.8, 1)
+        return Terms(serve, max(_SHORTEST_LIFE, min(interval, valid_for / 2)))
 
     async def serve_agent(self, call: Incoming) -> dict[str, Any]:
         return _result_fields(await self._dispatcher.serve_nested(_request(call), call.parent))

@@ -23,6 +23,7 @@ class Event:
     version: str = ""
     instance: str = ""
     run_id: str = ""
+    user: str = ""
     at: float = field(default_factory=time.time)
     relayed: bool = False  # Another router made it happen, and has told the webhooks.
 
@@ -35,6 +36,7 @@ class Event:
             run_id=self.run_id,
             message=shorten(secrets.redact(self.message)),
             missed=missed,
+            user=self.user,
         )
         message.time.FromMilliseconds(int(self.at * 1000))
         return message

@@ -50,16 +50,23 @@ class Catalog:
                 )
             version = None
         version = version or self._define(contract)
-        version.instances.append(instance)
+        version.members.append(instance)
+        version.regroup()
         version.empty_since = math.inf
 
     def leave(self, instance: Instance) -> None:
         contract = instance.contract
         version = self.version(contract.name, contract.version)
-        if version and instance in version.instances:
-            version.instances.remove(instance)
+        if version and instance in version.members:
+            version.members.remove(instance)
+            version.regroup()
             if not version.instances:
                 version.empty_since = self._clock()
+
+    def mark_leaving(self, instance: Instance) -> None:
+        instance.leaving = True
+        if version := self.version(instance.contract.name, instance.contract.version):
+            version.regroup()
 
     def set_standing(self, name: str, standing: Standing, on_record: Collection[Contract]) -> None:
         self._standings[name] = standing
@@ -92,10 +99,10 @@ class Catalog:
     def stable(self, name: str) -> Version:
         return self._stable[name]
 
-    def find_stable(self, name: str) -> Version:
-        """For a name that someone typed."""
+    def find_stable(self, name: str, visible: Callable[[str], bool] = bool) -> Version:
+        """For a name that someone typed, who may be told of the `visible` ones."""
         if name not in self.services:
-            raise UnknownService(f"There is no service {quoted(name)}. {self.near(name)}")
+            raise UnknownService(f"There is no service {quoted(name)}. {self.near(name, visible)}")
         return self.stable(name)
 
     def find(self, name: str, number: str) -> Version:
@@ -108,8 +115,10 @@ class Catalog:
             message = f"'{name}' has no version {quoted(number)}. It has {', '.join(versions)}."
             raise UnknownVersion(message, service=name) from None
 
-    def near(self, name: str) -> str:
-        return suggest(name, self.services) if self.services else "Nothing is running yet."
+    def near(self, name: str, visible: Callable[[str], bool]) -> str:
+        if not self.services:
+            return "Nothing is running yet."
+        return suggest(name, filter(visible, self.services))
 
     def acting_stable(self, name: str, gone: Collection[Instance] = ()) -> Version:
         """Stable or, while it can take no calls, the lowest version that can stand in for it.

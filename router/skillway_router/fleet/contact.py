@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import grpc
 import structlog
@@ -13,10 +14,11 @@ from skillway import tasks
 from skillway.contract import Contract
 from skillway.v1.service_pb2 import DescribeRequest
 from skillway.v1.service_pb2_grpc import ServiceStub
-from skillway.wire import endpoints, sessions
+from skillway.wire import endpoints, sessions, tls
 from skillway.wire.link import Handler, Link
 from skillway_router.config.live import LiveConfig
 from skillway_router.config.webhooks import EventKind
+from skillway_router.discovery.source import Sighting
 from skillway_router.events.bus import Bus, Event
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.instance import Instance
@@ -24,26 +26,44 @@ from skillway_router.fleet.transports import LinkTransport, PlainTransport, Tran
 
 # Constant, so that a backend is back in use at once however long it was down.
 REDIAL_INTERVAL = 0.4
+_DRAIN_CHECK_INTERVAL = 0.25
 
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all contacts share."""
+
+    catalog: Catalog
+    live: LiveConfig
+    bus: Bus
+    nested: Handler  # Serves the calls that agents send back up their links.
+    certificates: tls.Certificates | None
 
 
 class Contact:
     """`excuse` says why the address gets no calls, and is None while it does."""
 
-    def __init__(
-        self, address: str, catalog: Catalog, live: LiveConfig, bus: Bus, nested: Handler
-    ) -> None:
+    def __init__(self, address: str, sighting: Sighting, surroundings: Surroundings) -> None:
         self.address = address
         self.excuse: str | None = "connecting"
         self.refusal: str | None = None
         self.settled = False  # It has been tried at least once.
-        self._catalog = catalog
-        self._live = live
-        self._bus = bus
-        self._nested = nested
-        self._contract: Contract | None = None
+        self._sighting = sighting
+        self._surroundings = surroundings
+        self._catalog, self._live = surroundings.catalog, surroundings.live
+        self._instance: Instance | None = None
         self._dismissed = asyncio.Event()
+
+    def accept(self, sighting: Sighting) -> bool:
+        """Take in news of the address, unless it is of something else that now lives there."""
+        if sighting not in (self._sighting, replace(self._sighting, leaving=True)):
+            return False
+        self._sighting = sighting
+        if self._instance and sighting.leaving:
+            self._catalog.mark_leaving(self._instance)
+        return True
 
     def dismiss(self) -> None:
         """Send it no more calls. `run` returns once those that it has are done."""
@@ -56,6 +76,8 @@ class Contact:
             except grpc.aio.AioRpcError as error:
                 if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                     self._refuse("it does not serve skillway.v1.Service and grpc.health.v1.Health")
+                elif cause := tls.handshake_failure(cast(grpc.RpcError, error)):
+                    self._refuse(f"TLS failed. Check `tls.router` and its `tls.service`: {cause}")
                 else:
                     self._set_aside("unreachable")
             except ConnectionError:
@@ -70,15 +92,14 @@ class Contact:
     async def _connect(self) -> None:
         max_payload = self._live.config.limits.max_payload
         async with contextlib.AsyncExitStack() as stack:
-            channel = await stack.enter_async_context(
-                endpoints.dial(self.address, max_message=endpoints.transport_limit(max_payload))
-            )
+            channel = await stack.enter_async_context(self._dial(max_payload))
             stub = ServiceStub(channel)
             described = await stub.Describe(DescribeRequest(), timeout=sessions.GREETING_TIMEOUT)
-            contract = self._contract = Contract.from_proto(described.contract)
+            contract = Contract.from_proto(described.contract)
+            self._sighting.check(contract)
             transport: Transport
             if described.serves_link:
-                link = Link(self._nested, max_payload=max_payload)
+                link = Link(self._surroundings.nested, max_payload=max_payload)
                 transport = LinkTransport(
                     await stack.enter_async_context(sessions.dialed(stub.Link, link))
                 )
@@ -86,46 +107,68 @@ class Contact:
                 raise ValueError("it uses other services, which takes Service.Link")
             else:
                 transport = PlainTransport(channel, described)
-            instance = Instance(self.address, contract, transport, stub)
+            instance = self._instance = Instance(self.address, contract, transport, stub)
+            instance.leaving = self._sighting.leaving
+            health = HealthStub(channel)
             try:
                 await tasks.first_of(
-                    self._watch_health(instance, HealthStub(channel)),
+                    self._watch_health(instance, health),
                     transport.wait_retired(),
                     self._dismissed.wait(),
                 )
                 self._set_aside("disconnected")
             finally:
                 self._catalog.leave(instance)
-            await tasks.until(lambda: not instance.gate.load)
+            # A pod that was deleted by force can vanish without a word, with calls still on it.
+            while not await tasks.until(lambda: not instance.gate.load, _DRAIN_CHECK_INTERVAL):
+                with contextlib.suppress(grpc.aio.AioRpcError):
+                    await self._check(instance, health)
+
+    def _dial(self, max_payload: int) -> Any:
+        certificates = self._surroundings.certificates
+        return endpoints.dial(
+            self.address,
+            certificates and certificates.for_channel(),
+            *([("grpc.ssl_target_name_override", tls.SERVICE_NAME)] if certificates else []),
+            max_message=endpoints.transport_limit(max_payload),
+        )
 
     async def _watch_health(self, instance: Instance, health: Any) -> None:
-        # Each check is answered by the instance's own loop, so it finds a blocked one too.
         while True:
-            policy = self._live.config.discovery
             try:
-                answer = await health.Check(HealthCheckRequest(), timeout=policy.health_timeout)
+                is_serving = await self._check(instance, health)
             except grpc.aio.AioRpcError as error:
                 if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                     raise
-                if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
-                    return
-                if instance.responsive:
-                    self._announce("instance_down", "is unresponsive")
-                instance.stall()
+                return
+            if is_serving is None:
                 continue
-            if not instance.responsive:
-                instance.responsive = True
-                self._announce("instance_up", "responds again")
-            if answer.status != HealthCheckResponse.SERVING:
+            if not is_serving:
                 self._catalog.leave(instance)
                 self._set_aside(f"{instance.contract.label} is not ready, by its health check")
             elif self.excuse:
                 self._catalog.join(instance)
                 self.excuse, self.refusal, self.settled = None, None, True
                 self._announce("instance_up", "is up")
-            await asyncio.sleep(
-                min(policy.health_interval, 0.2) if self.excuse else policy.health_interval
-            )
+            interval = self._live.config.discovery.health_interval
+            await asyncio.sleep(min(interval, 0.2) if self.excuse else interval)
+
+    async def _check(self, instance: Instance, health: Any) -> bool | None:
+        """None if it gives no answer. Its own loop must, so this finds a blocked one too."""
+        timeout = self._live.config.discovery.health_timeout
+        try:
+            answer = await health.Check(HealthCheckRequest(), timeout=timeout)
+        except grpc.aio.AioRpcError as error:
+            if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise
+            if instance.responsive:
+                self._announce("instance_down", "is unresponsive")
+            instance.stall()
+            return None
+        if not instance.responsive:
+            instance.responsive = True
+            self._announce("instance_up", "responds again")
+        return bool(answer.status == HealthCheckResponse.SERVING)
 
     def _set_aside(self, excuse: str) -> None:
         if self.excuse is None:
@@ -138,8 +181,8 @@ class Contact:
         self.excuse, self.refusal, self.settled = f"refused: {cause}", cause, True
 
     def _announce(self, kind: EventKind, news: str) -> None:
-        assert self._contract
-        name, version = self._contract.name, self._contract.version
+        assert self._instance
+        name, version = self._instance.contract.name, self._instance.contract.version
         message = f"{name} {version} at {self.address} {news}"
         log.info(message)
-        self._bus.publish(Event(kind, message, name, version, self.address))
+        self._surroundings.bus.publish(Event(kind, message, name, version, self.address))

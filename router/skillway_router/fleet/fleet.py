@@ -4,39 +4,28 @@ import asyncio
 from collections.abc import Sequence
 
 from skillway import tasks
-from skillway.wire.link import Handler
-from skillway_router.config.live import LiveConfig
-from skillway_router.discovery.source import Source
-from skillway_router.events.bus import Bus
-from skillway_router.fleet.catalog import Catalog
-from skillway_router.fleet.contact import Contact
+from skillway_router.discovery.source import Sightings, Source
+from skillway_router.fleet.contact import Contact, Surroundings
 
 
 class Fleet:
-    def __init__(
-        self,
-        sources: Sequence[Source],
-        catalog: Catalog,
-        live: LiveConfig,
-        bus: Bus,
-        nested: Handler,
-    ) -> None:
-        """`nested` serves the calls that agents send back up their links."""
+    def __init__(self, sources: Sequence[Source], surroundings: Surroundings) -> None:
+        """Where sources differ over an address, the later one is believed."""
         self.contacts: dict[str, Contact] = {}
         self._sources = sources
-        self._catalog = catalog
-        self._live = live
-        self._bus = bus
-        self._nested = nested
-        self._found: dict[Source, frozenset[str]] = {}
+        self._surroundings = surroundings
+        self._found: dict[Source, Sightings] = {}
         self._running: set[asyncio.Task[None]] = set()
 
     @property
+    def informed(self) -> bool:
+        """Whether every source has answered."""
+        return len(self._found) == len(self._sources)
+
+    @property
     def settled(self) -> bool:
-        """Whether every source has answered, and every address has been tried."""
-        return len(self._found) == len(self._sources) and all(
-            contact.settled for contact in self.contacts.values()
-        )
+        """Whether every address has been tried, too."""
+        return self.informed and all(contact.settled for contact in self.contacts.values())
 
     async def run(self) -> None:
         try:
@@ -48,20 +37,21 @@ class Fleet:
         async for found in source.watch():
             if found != self._found.get(source):
                 self._found[source] = found
-                self._reconcile(frozenset().union(*self._found.values()))
+                known = (self._found.get(each, {}) for each in self._sources)
+                self._reconcile({at: each for found in known for at, each in found.items()})
 
-    def _reconcile(self, wanted: frozenset[str]) -> None:
-        for address in self.contacts.keys() - wanted:
-            self.contacts.pop(address).dismiss()
-        for address in wanted - self.contacts.keys():
-            self.contacts[address] = Contact(
-                address, self._catalog, self._live, self._bus, self._nested
-            )
+    def _reconcile(self, wanted: Sightings) -> None:
+        for address, contact in list(self.contacts.items()):
+            if not (address in wanted and contact.accept(wanted[address])):
+                self.contacts.pop(address).dismiss()
+        for address in wanted.keys() - self.contacts.keys():
+            self.contacts[address] = Contact(address, wanted[address], self._surroundings)
             task = asyncio.create_task(self.contacts[address].run())
             self._running.add(task)
             task.add_done_callback(self._running.discard)
 
     async def _forget_abandoned(self) -> None:
+        catalog, live = self._surroundings.catalog, self._surroundings.live
         while True:
             await asyncio.sleep(1)
-            self._catalog.forget_abandoned(self._live.config.discovery.forget_after)
+            catalog.forget_abandoned(live.config.discovery.forget_after)

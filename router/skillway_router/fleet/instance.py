@@ -27,6 +27,7 @@ class Instance:
         self.gate = Gate(contract.max_concurrency)
         self.breaker = Breaker()
         self.responsive = True
+        self.leaving = False  # Its pod is terminating.
         self.passengers: set[Passenger] = set()
 
     def stall(self) -> None:

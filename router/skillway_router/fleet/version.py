@@ -22,13 +22,18 @@ class Version:
         self.rank = parse_version(contract.version)
         self.input = Schema(contract.input_schema)
         self.output = Schema(contract.output_schema)
-        self.instances: list[Instance] = []
+        self.members: list[Instance] = []
+        self.instances: list[Instance] = []  # The members that get calls.
         self.empty_since = math.inf
         self.cycle: str | None = None
         self.disabled = False
         self.rolled_back = False
         self.latencies: deque[float] = deque(maxlen=_LATENCY_WINDOW)
         self._compared: list[tuple[Contract, list[Break]]] = []
+
+    def regroup(self) -> None:
+        """Members that are leaving get calls only until the router has reached another."""
+        self.instances = [each for each in self.members if not each.leaving] or list(self.members)
 
     @property
     def usable(self) -> bool:

@@ -18,6 +18,7 @@ async def execute(
     name: str,
     if_revision: int | None,
     command: Callable[["Commands"], Change],
+    user: str,
 ) -> None:
     ledger = controller.ledger
     try:
@@ -30,7 +31,7 @@ async def execute(
     if if_revision not in (None, ledger.revisions.get(name, 0)):
         raise Conflict.over(name)
     try:
-        await ledger.commit(name, command(Commands(controller, name)))
+        await ledger.commit(name, command(Commands(controller, name)), user)
     except StoreUnavailable as error:
         raise StoreUnavailable(
             f"The store went down ({error}) as the change was being written. When it is back, "

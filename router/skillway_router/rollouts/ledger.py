@@ -79,11 +79,11 @@ class Ledger:
                 )
                 self._on_change(name)
                 for event in events:
-                    log.info(event.message)
+                    log.info(event.message, **({"user": event.user} if event.user else {}))
                     self._bus.publish(event)
             self._loaded = True
 
-    async def commit(self, name: str, change: Change) -> None:
+    async def commit(self, name: str, change: Change, user: str = "") -> None:
         """Write a change made from the current copy. Raises `Conflict` if that is stale."""
         revision, before, after = (
             self.revisions.get(name, 0),
@@ -91,7 +91,7 @@ class Ledger:
             change.state.rollout,
         )
         subject = f"{name} {change.version}".strip()
-        why = Event(change.kind, f"{subject} {change.message}", name, change.version)
+        why = Event(change.kind, f"{subject} {change.message}", name, change.version, user=user)
 
         def write(connection: Connection) -> None:
             document = change.state.model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""Whether a call may be made at all: its size, its place in the run, and its input."""
+"""Whether a call may be made at all: its scope, size, place in the run, rate and input."""
 
 import math
 import random
@@ -12,10 +12,13 @@ from skillway.errors import (
 )
 from skillway.schema import Mismatch, TooDeep
 from skillway.wire.link import check_payload_size
+from skillway_router.access.identity import CALL, Identity
 from skillway_router.config.model import Limits
+from skillway_router.config.security import RateLimit
 from skillway_router.fleet.version import Version
 from skillway_router.routing.attempt import Attempt
 from skillway_router.routing.call import Call, Request, Run, nested_key
+from skillway_router.routing.mesh import Mesh
 
 _TRACEPARENT = re.compile(
     r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
@@ -23,16 +26,18 @@ _TRACEPARENT = re.compile(
 _TRACESTATE = re.compile(rf"[ -~]{{0,{MAX_LABEL_LENGTH}}}")
 
 
-def start_run(request: Request, limits: Limits, rng: random.Random) -> Run:
+def start_run(request: Request, identity: Identity, limits: Limits, rng: random.Random) -> Run:
     run_id = f"{rng.getrandbits(128):032x}"
     # As W3C asks, a malformed trace is replaced and never fails the call.
     if request.traceparent and _TRACEPARENT.fullmatch(request.traceparent):
         state = request.tracestate if _TRACESTATE.fullmatch(request.tracestate) else ""
-        return Run(run_id, request.traceparent, state, limits.max_retries_per_run)
-    return Run(run_id, f"00-{run_id}-{run_id[:16]}-01", "", limits.max_retries_per_run)
+        return Run(run_id, request.traceparent, state, limits.max_retries_per_run, identity)
+    return Run(run_id, f"00-{run_id}-{run_id[:16]}-01", "", limits.max_retries_per_run, identity)
 
 
 def admit_root(request: Request, run: Run, limits: Limits, now: float) -> Call:
+    if not run.identity.may(CALL, request.target):
+        raise run.identity.lacks(f"{CALL}:{request.target}")
     deadline = _check_request(request, limits, now)
     key = request.idempotency_key or run.id
     return Call(request, run, None, (), key, request.sticky_key, deadline)
@@ -59,6 +64,15 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
     key = request.idempotency_key or nested_key(above.key, request, parent.occurrences)
     sticky_key = request.sticky_key or above.sticky_key
     return Call(request, run, parent, ancestors, key, sticky_key, deadline)
+
+
+def check_rate(call: Call, limit: RateLimit, mesh: Mesh) -> None:
+    if call.run.is_shadow and not call.parent:
+        return  # The call that it copies has paid.
+    draw = call.request.target, limit, call.run.spender, mesh.clock()
+    if refusal := mesh.rates.refusal(*draw):
+        raise refusal
+    mesh.rates.spend(*draw)
 
 
 def check_input(call: Call, version: Version, limits: Limits) -> None:

@@ -118,6 +118,8 @@ class Attempt:
                 "caller": call.ancestors[-1] if call.ancestors else "",
                 "idempotency_key": call.key,
             }
+            if user := run.identity.user:
+                context["user"] = user
             relay = self._relay if call.request.emit else None
             return await self.instance.transport.call(
                 call.request.payload, context, self.deadline - now, relay, self

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from skillway.wire.streaming import Emit
+from skillway_router.access.identity import Identity
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Draw
@@ -52,11 +53,17 @@ class Run:
     traceparent: str
     tracestate: str
     retries_left: int
+    identity: Identity
     calls: int = 1
     versions: dict[str, Version] = field(default_factory=dict)
     draws: dict[str, Draw | None] = field(default_factory=dict)  # For rollouts' judges.
     is_shadow: bool = False
     _paid_for: tuple[Cause, ...] = ()
+
+    @property
+    def spender(self) -> str:
+        """Whose rate limits it draws on. A shadow is the operator's doing, and not the user's."""
+        return "" if self.is_shadow else self.identity.user
 
     def can_retry(self, cause: Cause) -> bool:
         return self.retries_left > 0 or cause in self._paid_for

@@ -15,6 +15,8 @@ from skillway.errors import (
     Overloaded,
 )
 from skillway.schema import Mismatch
+from skillway_router.access.identity import Identity
+from skillway_router.access.rates import Rates
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
@@ -34,7 +36,7 @@ class Dispatcher:
         self.shadows = Shadows(self._route)
         self._live = live
         self._mesh = Mesh(
-            live.config, catalog, time.monotonic, random.Random(), Alarms(), traffic, bus
+            live.config, catalog, time.monotonic, random.Random(), Alarms(), traffic, bus, Rates()
         )
 
     @property
@@ -43,7 +45,7 @@ class Dispatcher:
             mesh = self._mesh = replace(mesh, config=self._live.config)
         return mesh
 
-    async def serve_root(self, request: Request) -> Answer:
+    async def serve_root(self, request: Request, identity: Identity) -> Answer:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
         limits = mesh.config.limits
@@ -52,7 +54,7 @@ class Dispatcher:
                 f"The router is at limits.max_runs_in_flight ({limits.max_runs_in_flight:,}). "
                 "Try again, or add routers."
             )
-        run = admission.start_run(request, limits, mesh.rng)
+        run = admission.start_run(request, identity, limits, mesh.rng)
         self.runs_in_flight += 1
         try:
             return await self._route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
@@ -83,6 +85,8 @@ class Dispatcher:
     async def _route(self, call: Call, mesh: Mesh) -> Answer:
         began, name = mesh.clock(), call.request.target
         chosen = _choose(call, mesh)
+        if limit := mesh.config.route(name).rate_limit:
+            admission.check_rate(call, limit, mesh)
         if chosen:
             admission.check_input(call, chosen, mesh.config.limits)
         call.deadline = min(call.deadline, began + mesh.timeout(name, chosen))
@@ -120,10 +124,11 @@ def _choose(call: Call, mesh: Mesh) -> Version | None:
     if name not in catalog.services:
         if mesh.config.route(name).fallback and not pin:
             return None
+        visible = call.run.identity.may_see
         if call.ancestors:
             message = f"'{call.ancestors[-1]}' uses '{name}', which is not running. Start it."
-            raise MissingDependency(f"{message} {catalog.near(name)}", service=name)
-        catalog.find_stable(name)
+            raise MissingDependency(f"{message} {catalog.near(name, visible)}", service=name)
+        catalog.find_stable(name, visible)
     return catalog.find(name, pin) if pin else choice.choose_version(name, call, mesh)
 
 

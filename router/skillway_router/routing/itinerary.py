@@ -15,6 +15,7 @@ from skillway.errors import (
     MeshError,
     OutcomeUnknown,
     Overloaded,
+    RateLimited,
     SkillError,
     Unavailable,
 )
@@ -64,8 +65,15 @@ class Itinerary:
         # A retry on the same version must not move back a run that has moved on meanwhile.
         if not self.call.request.version and not (self.tried and version is self.chosen):
             run.versions[version.name] = version
+        if version.name != self.call.request.target:
+            self._pay_fallback(version.name)
         self.tried += (instance,)
         return stop
+
+    def _pay_fallback(self, name: str) -> None:
+        limit = self.mesh.config.route(name).rate_limit
+        if limit and all(each.contract.name != name for each in self.tried):
+            self.mesh.rates.spend(name, limit, self.call.run.spender, self.mesh.clock())
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
         """Raises the call's error unless it is safe, and worthwhile, to try elsewhere."""
@@ -176,6 +184,8 @@ class Itinerary:
         catalog, chosen = self.mesh.catalog, self.chosen
         if version.cycle or version.name in self.call.ancestors:
             return "it would call itself in a circle"
+        if self._is_over_its_rate(version.name):
+            return "it is at its rate_limit"
         try:
             version.input.check(self.call.request.payload, self.mesh.config.limits.max_json_nesting)
         except Mismatch as mismatch:
@@ -190,6 +200,13 @@ class Itinerary:
             breaks = (each for each in version.schema_breaks(chosen) if each.side == "output")
             return next(map(str, breaks), None)
         return None
+
+    def _is_over_its_rate(self, name: str) -> bool:
+        call, mesh = self.call, self.mesh
+        limit = mesh.config.route(name).rate_limit
+        if not limit or name == call.request.target:  # The target was paid for on admission.
+            return False
+        return mesh.rates.refusal(name, limit, call.run.spender, mesh.clock()) is not None
 
     def _final_error(self) -> MeshError:
         error = self._error or self._no_instance()
@@ -214,7 +231,8 @@ class Itinerary:
 
 def _without_inviting_a_repeat(error: MeshError) -> MeshError:
     """A child's "try again" is about the child. The agent above it may have acted already."""
-    if error.blame is Blame.DEPENDENCY and isinstance(error, Unavailable | Overloaded | Disabled):
+    invitations = Unavailable | Overloaded | Disabled | RateLimited
+    if error.blame is Blame.DEPENDENCY and isinstance(error, invitations):
         message = f"The agent may have had its effects before '{error.service}' failed: {error}"
         return DependencyFailed(message, service=error.service)
     return error

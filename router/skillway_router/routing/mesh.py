@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from skillway.alarms import Alarms
+from skillway_router.access.rates import Rates
 from skillway_router.config.model import Config
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
@@ -23,6 +24,7 @@ class Mesh:
     alarms: Alarms
     traffic: Traffic
     bus: Bus
+    rates: Rates
 
     def weights(self, name: str) -> dict[str, float]:
         return self.traffic.weights(name, self.config.route(name).weights)

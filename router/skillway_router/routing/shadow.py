@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
 
 from skillway import tasks
 from skillway.contract import Effects
-from skillway.errors import Blame, MeshError
+from skillway.errors import Blame, MeshError, RateLimited
+from skillway_router.access.identity import CALL
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Judge
 from skillway_router.routing import admission
@@ -43,7 +45,13 @@ class Shadows:
             judge.tally.shadow.skipped += 1
             return
         request = Request(name, call.request.payload, candidate.number)
-        task = asyncio.create_task(self._compare(request, answer, candidate, judge, mesh))
+        limits = mesh.config.limits
+        # It is for the same user, who may have reached this service only through an agent.
+        identity = replace(call.run.identity, scopes=call.run.identity.scopes | {f"{CALL}:{name}"})
+        run = admission.start_run(request, identity, limits, mesh.rng)
+        run.is_shadow = True
+        copy = admission.admit_root(request, run, limits, mesh.clock())
+        task = asyncio.create_task(self._compare(copy, answer, candidate, judge, mesh))
         running.add(task)
         task.add_done_callback(running.discard)
 
@@ -51,15 +59,13 @@ class Shadows:
         await tasks.stop(*(task for running in self._running.values() for task in running))
 
     async def _compare(
-        self, request: Request, real: Answer, candidate: Version, judge: Judge, mesh: Mesh
+        self, call: Call, real: Answer, candidate: Version, judge: Judge, mesh: Mesh
     ) -> None:
-        limits, figures, side = mesh.config.limits, judge.tally.shadow, judge.tally.canary
-        run = admission.start_run(request, limits, mesh.rng)
-        run.is_shadow = True
+        figures, side = judge.tally.shadow, judge.tally.canary
         try:
-            copy = await self._route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
+            copy = await self._route(call, mesh)
         except MeshError as error:
-            if error.blame is Blame.OVERLOAD:
+            if error.blame is Blame.OVERLOAD or isinstance(error, RateLimited):
                 figures.skipped += 1
             else:
                 figures.failed += 1

@@ -41,6 +41,7 @@ def replace_state(
     if revision and not won.rowcount:
         raise Conflict.over(name)
     facts = {"at": why.at, "kind": why.kind, "version": why.version, "message": why.message}
+    facts["actor"] = why.user
     connection.execute(
         insert(history).values(name=name, revision=revision + 1, router=router, **facts)
     )
@@ -56,9 +57,8 @@ def changes(connection: Connection, name: str, revisions: range, router: str) ->
 
 
 def _event(row: Row[Any], router: str) -> Event:
-    return Event(
-        row.kind, row.message, row.name, row.version, at=row.at, relayed=row.router != router
-    )
+    facts = {"at": row.at, "user": row.actor, "relayed": row.router != router}
+    return Event(row.kind, row.message, row.name, row.version, **facts)
 
 
 def save_tallies(connection: Connection, router: str, by_rollout: Mapping[str, Document]) -> None:

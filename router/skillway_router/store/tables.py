@@ -13,7 +13,7 @@ services = Table(
     Column("state", JSON, nullable=False),
 )
 
-# Why each revision was made.
+# Why each revision was made, and by whom.
 history = Table(
     "skillway_history",
     metadata,
@@ -24,6 +24,7 @@ history = Table(
     Column("version", Text, nullable=False),
     Column("message", Text, nullable=False),
     Column("router", Text, nullable=False),
+    Column("actor", Text, nullable=False, server_default=""),
 )
 
 # Each router's running totals for a rollout. Totals, so that writing one twice does no harm.

@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
 
 import grpc
 import structlog
 
+from skillway.errors import SkillwayError
 from skillway.v1 import registry_pb2 as pb
 from skillway.v1.registry_pb2_grpc import RegistryStub
 from skillway.wire import endpoints
+from skillway.wire.router_target import RouterTarget
 
 # Far more often than a lease needs, so that a restarted router finds its services at once.
 RENEWAL_INTERVAL = 1.0
@@ -16,32 +20,46 @@ RENEWAL_INTERVAL = 1.0
 log = structlog.get_logger()
 
 
-async def stay_registered(router: str, address: str) -> None:
+async def stay_registered(router: RouterTarget, address: str) -> None:
     """Register until cancelled, through any absence of the router, and then deregister."""
-    reported = None
+    request, reported = pb.RegisterRequest(address=address), None
+
+    def report(trouble: str) -> None:
+        nonlocal reported
+        if trouble != reported:
+            reported = trouble
+            if trouble:
+                log.error(f"not registered: {trouble}")
+            else:
+                log.info("registered", router=router.address)
+
     try:
         while True:
-            async with endpoints.dial(router) as channel:
-                with contextlib.suppress(grpc.aio.AioRpcError):
+            try:
+                async with _registry(router) as registry:
                     while True:
-                        request = pb.RegisterRequest(address=address)
-                        terms = await RegistryStub(channel).Register(request, timeout=5)
-                        if terms.refusal != reported:
-                            reported = terms.refusal
-                            if terms.refusal:
-                                log.error(f"the router refuses this instance: {terms.refusal}")
-                            else:
-                                log.info("registered", router=router)
+                        metadata = router.metadata()
+                        terms = await registry.Register(request, timeout=5, metadata=metadata)
+                        report(
+                            terms.refusal and f"the router refuses this instance: {terms.refusal}"
+                        )
                         await asyncio.sleep(
                             min(RENEWAL_INTERVAL, terms.lease.ToSeconds() / 3 or 0.2)
                         )
-            if reported != "absent":
-                reported = "absent"
-                log.warning(f"no router answers at {router}; start one, or check --router")
+            except SkillwayError as error:
+                report(str(error))
             await asyncio.sleep(RENEWAL_INTERVAL / 2)
     finally:
-        with contextlib.suppress(grpc.aio.AioRpcError):  # Then the lease runs out by itself.
-            async with endpoints.dial(router) as channel:
-                await RegistryStub(channel).Deregister(
-                    pb.DeregisterRequest(address=address), timeout=1
-                )
+        with contextlib.suppress(SkillwayError):  # Then the lease runs out by itself.
+            async with _registry(router) as registry:
+                farewell = pb.DeregisterRequest(address=address)
+                await registry.Deregister(farewell, timeout=1, metadata=router.metadata())
+
+
+@contextlib.asynccontextmanager
+async def _registry(router: RouterTarget) -> AsyncIterator[Any]:
+    async with endpoints.dial(router.address, router.credentials()) as channel:
+        try:
+            yield RegistryStub(channel)
+        except grpc.RpcError as error:
+            raise router.explain(error) from error

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import structlog
 import uvloop
@@ -16,7 +17,9 @@ from skillway.host.servicer import Servicer
 from skillway.processes import exit_despite_threads
 from skillway.v1 import service_pb2
 from skillway.v1.service_pb2_grpc import add_ServiceServicer_to_server
-from skillway.wire import addresses, endpoints
+from skillway.wire import addresses, endpoints, tls
+from skillway.wire.health import Health
+from skillway.wire.router_target import RouterTarget
 
 HEALTH_INTERVAL = 1.0
 HEALTH_TIMEOUT = 5.0
@@ -28,8 +31,10 @@ log = structlog.get_logger()
 class Placement:
     host: str = addresses.LOOPBACK
     port: int = 0
-    router: str | None = None
+    router: RouterTarget | None = None
     drain_timeout: float = 30.0
+    certificates: Path | None = None
+    health_port: int | None = None
 
 
 def serve_until_stopped(
@@ -47,13 +52,17 @@ def serve_until_stopped(
 async def _serve(
     runner: Runner, placement: Placement, on_ready: Callable[[str], None], stopping: asyncio.Event
 ) -> None:
-    servicer = Servicer(runner)
-    health = endpoints.Health([service_pb2.DESCRIPTOR.services_by_name["Service"].full_name])
+    missing = [] if placement.certificates else ["`tls.service`, so that only the router gets in"]
+    addresses.check_exposure(placement.host, missing)
+    folder = placement.certificates
+    certificates = tls.Certificates(folder, tls.SERVICE_NAME) if folder else None
+    servicer = Servicer(runner, router_only=certificates is not None)
+    health = Health([service_pb2.DESCRIPTOR.services_by_name["Service"].full_name])
     server = endpoints.new_server()
     add_ServiceServicer_to_server(servicer, server)
     health.add_to(server)
     addresses.listen(placement.host, placement.port).close()  # For its clear refusals.
-    port = server.add_insecure_port(addresses.join(placement.host, placement.port))
+    port = endpoints.add_port(server, addresses.join(placement.host, placement.port), certificates)
     address = addresses.join(placement.host, port)
     await health.report(serving=False)
     await server.start()
@@ -69,13 +78,14 @@ async def _serve(
 
     lease = [stay_registered(placement.router, address)] if placement.router else []
     try:
-        async with tasks.background(*lease):
-            await tasks.first_of(work(), stopping.wait())
-            await health.report(serving=False)
-            servicer.links.drain()
-        await tasks.until(
-            lambda: servicer.links.idle and not runner.gate.load, placement.drain_timeout
-        )
+        async with health.on_own_port(placement.host, placement.health_port):
+            async with tasks.background(*lease):
+                await tasks.first_of(work(), stopping.wait())
+                await health.report(serving=False)
+                servicer.links.drain()
+            await tasks.until(
+                lambda: servicer.links.idle and not runner.gate.load, placement.drain_timeout
+            )
     finally:
         await server.stop(grace=0.2)
         if servicer.started:
@@ -86,7 +96,7 @@ async def _serve(
 
 
 async def _report_health(
-    runner: Runner, health: endpoints.Health, on_first_report: Callable[[], None]
+    runner: Runner, health: Health, on_first_report: Callable[[], None]
 ) -> None:
     was_healthy = None
     while True:

@@ -26,7 +26,7 @@ class Mesh(Client):
 
     @property
     def admin(self) -> Admin:
-        return Admin(self.address)
+        return Admin(self.address, token="", ca="")
 
     def pids(self, name: str) -> list[int]:
         """The processes that serve `name` now, for a test that kills one."""
@@ -57,7 +57,7 @@ def mesh(
         ports = ["--port", "0", "--http-port", "0", "--data", scratch]
         dev = nursery.spawn([*command, *ports], env=environ, stdout=log, stderr=log)
         try:
-            with Mesh(wait_for_router(dev, Path(scratch))["address"]) as client:
+            with Mesh(wait_for_router(dev, Path(scratch))["address"], token="", ca="") as client:
                 yield client
         finally:
             dev.terminate()

@@ -27,7 +27,8 @@ if _version_not_supported:
 
 
 class AdminStub:
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are
@@ -93,7 +94,8 @@ class AdminStub:
 
 
 class AdminServicer:
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are
@@ -232,7 +234,8 @@ def add_AdminServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Admin:
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are

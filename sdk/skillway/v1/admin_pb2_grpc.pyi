@@ -28,7 +28,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AdminStub:
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are
@@ -62,7 +63,8 @@ class AdminStub:
 
 @_typing.type_check_only
 class AdminAsyncStub(AdminStub):
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are
@@ -92,7 +94,8 @@ class AdminAsyncStub(AdminStub):
     """Follows what happens from now on. The first message is `EVENT_KIND_WATCHING`."""
 
 class AdminServicer(metaclass=_abc_1.ABCMeta):
-    """Steers traffic. Served on the router's port.
+    """Steers traffic. Served on the router's port. It takes the scope `admin`, or for
+    `GetRollouts` and `WatchEvents`, `runs:read`.
 
     A change is written to the store, and reaches every router that shares it
     within two seconds. A refused one changes nothing. The `ErrorInfo` reasons are

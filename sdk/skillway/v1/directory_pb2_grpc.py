@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class DirectoryStub:
-    """Shows what a router knows. Served on the router's port.
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
     """
 
     def __init__(self, channel):
@@ -48,7 +49,8 @@ class DirectoryStub:
 
 
 class DirectoryServicer:
-    """Shows what a router knows. Served on the router's port.
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
     """
 
     def ListServices(self, request, context):
@@ -87,7 +89,8 @@ def add_DirectoryServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Directory:
-    """Shows what a router knows. Served on the router's port.
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
     """
 
     @staticmethod

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DirectoryStub:
-    """Shows what a router knows. Served on the router's port."""
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -40,7 +42,9 @@ class DirectoryStub:
 
 @_typing.type_check_only
 class DirectoryAsyncStub(DirectoryStub):
-    """Shows what a router knows. Served on the router's port."""
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListServices: _aio.UnaryUnaryMultiCallable[_directory_pb2.ListServicesRequest, _directory_pb2.ListServicesResponse]  # type: ignore[assignment]
@@ -49,7 +53,9 @@ class DirectoryAsyncStub(DirectoryStub):
     """Shows one service, with a fresh report from each of its instances."""
 
 class DirectoryServicer(metaclass=_abc_1.ABCMeta):
-    """Shows what a router knows. Served on the router's port."""
+    """Shows what a router knows. Served on the router's port. A token without the
+    scope `admin` is shown only the services that it may call.
+    """
 
     @_abc_1.abstractmethod
     def ListServices(

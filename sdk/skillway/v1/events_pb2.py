@@ -25,15 +25,15 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18skillway/v1/events.proto\x12\x0bskillway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc0\x01\n\tMeshEvent\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.skillway.v1.EventKind\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07service\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x10\n\x08instance\x18\x05 \x01(\t\x12\x0e\n\x06run_id\x18\x06 \x01(\t\x12\x0f\n\x07message\x18\x07 \x01(\t\x12\x0e\n\x06missed\x18\x08 \x01(\x04*\xd7\x04\n\tEventKind\x12\x1a\n\x16\x45VENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45VENT_KIND_WATCHING\x10\x01\x12\x1a\n\x16\x45VENT_KIND_INSTANCE_UP\x10\x02\x12\x1c\n\x18\x45VENT_KIND_INSTANCE_DOWN\x10\x03\x12\x1d\n\x19\x45VENT_KIND_BREAKER_OPENED\x10\x04\x12\x1d\n\x19\x45VENT_KIND_BREAKER_CLOSED\x10\x05\x12\x17\n\x13\x45VENT_KIND_FALLBACK\x10\x06\x12\x16\n\x12\x45VENT_KIND_TIMEOUT\x10\x07\x12\x1e\n\x1a\x45VENT_KIND_ROLLOUT_STARTED\x10\x08\x12\x1b\n\x17\x45VENT_KIND_ROLLOUT_STEP\x10\t\x12\x1d\n\x19\x45VENT_KIND_ROLLOUT_PAUSED\x10\n\x12 \n\x1c\x45VENT_KIND_PROMOTION_AWAITED\x10\x0b\x12\x17\n\x13\x45VENT_KIND_PROMOTED\x10\x0c\x12\x1a\n\x16\x45VENT_KIND_ROLLED_BACK\x10\r\x12\x1a\n\x16\x45VENT_KIND_WEIGHTS_SET\x10\x0e\x12\x17\n\x13\x45VENT_KIND_DISABLED\x10\x0f\x12\x16\n\x12\x45VENT_KIND_ENABLED\x10\x10\x12\x19\n\x15\x45VENT_KIND_STORE_DOWN\x10\x11\x12\x17\n\x13\x45VENT_KIND_STORE_UP\x10\x12\x12\x1b\n\x17\x45VENT_KIND_ROLLOUT_HELD\x10\x13\x12\x1b\n\x17\x45VENT_KIND_SHADOW_ENDED\x10\x14\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18skillway/v1/events.proto\x12\x0bskillway.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xce\x01\n\tMeshEvent\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.skillway.v1.EventKind\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07service\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x10\n\x08instance\x18\x05 \x01(\t\x12\x0e\n\x06run_id\x18\x06 \x01(\t\x12\x0f\n\x07message\x18\x07 \x01(\t\x12\x0e\n\x06missed\x18\x08 \x01(\x04\x12\x0c\n\x04user\x18\t \x01(\t*\xd7\x04\n\tEventKind\x12\x1a\n\x16\x45VENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45VENT_KIND_WATCHING\x10\x01\x12\x1a\n\x16\x45VENT_KIND_INSTANCE_UP\x10\x02\x12\x1c\n\x18\x45VENT_KIND_INSTANCE_DOWN\x10\x03\x12\x1d\n\x19\x45VENT_KIND_BREAKER_OPENED\x10\x04\x12\x1d\n\x19\x45VENT_KIND_BREAKER_CLOSED\x10\x05\x12\x17\n\x13\x45VENT_KIND_FALLBACK\x10\x06\x12\x16\n\x12\x45VENT_KIND_TIMEOUT\x10\x07\x12\x1e\n\x1a\x45VENT_KIND_ROLLOUT_STARTED\x10\x08\x12\x1b\n\x17\x45VENT_KIND_ROLLOUT_STEP\x10\t\x12\x1d\n\x19\x45VENT_KIND_ROLLOUT_PAUSED\x10\n\x12 \n\x1c\x45VENT_KIND_PROMOTION_AWAITED\x10\x0b\x12\x17\n\x13\x45VENT_KIND_PROMOTED\x10\x0c\x12\x1a\n\x16\x45VENT_KIND_ROLLED_BACK\x10\r\x12\x1a\n\x16\x45VENT_KIND_WEIGHTS_SET\x10\x0e\x12\x17\n\x13\x45VENT_KIND_DISABLED\x10\x0f\x12\x16\n\x12\x45VENT_KIND_ENABLED\x10\x10\x12\x19\n\x15\x45VENT_KIND_STORE_DOWN\x10\x11\x12\x17\n\x13\x45VENT_KIND_STORE_UP\x10\x12\x12\x1b\n\x17\x45VENT_KIND_ROLLOUT_HELD\x10\x13\x12\x1b\n\x17\x45VENT_KIND_SHADOW_ENDED\x10\x14\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skillway.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EVENTKIND']._serialized_start=270
-  _globals['_EVENTKIND']._serialized_end=869
+  _globals['_EVENTKIND']._serialized_start=284
+  _globals['_EVENTKIND']._serialized_end=883
   _globals['_MESHEVENT']._serialized_start=75
-  _globals['_MESHEVENT']._serialized_end=267
+  _globals['_MESHEVENT']._serialized_end=281
 # @@protoc_insertion_point(module_scope)

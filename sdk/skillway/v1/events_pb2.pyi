@@ -128,6 +128,7 @@ class MeshEvent(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     MISSED_FIELD_NUMBER: _builtins.int
+    USER_FIELD_NUMBER: _builtins.int
     kind: Global___EventKind.ValueType
     """What happened."""
     service: _builtins.str
@@ -142,6 +143,10 @@ class MeshEvent(_message.Message):
     """The same in plain words."""
     missed: _builtins.int
     """How many events were dropped before this one, because the listener was slow."""
+    user: _builtins.str
+    """The verified user whose command this was. Empty if the router acted by itself,
+    or checks no tokens.
+    """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -157,10 +162,11 @@ class MeshEvent(_message.Message):
         run_id: _builtins.str = ...,
         message: _builtins.str = ...,
         missed: _builtins.int = ...,
+        user: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance", "kind", b"kind", "message", b"message", "missed", b"missed", "run_id", b"run_id", "service", b"service", "time", b"time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance", "kind", b"kind", "message", b"message", "missed", b"missed", "run_id", b"run_id", "service", b"service", "time", b"time", "user", b"user", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -68,6 +68,9 @@ class LinkMessage(_message.Message):
 
     Closing. After `draining`, the dialer starts no more calls, and hangs up when
     those that it started have ended. When a link ends, so do all its calls.
+
+    Tokens. A client's token is the metadata of its stream, and is checked for each
+    call. The router drains a link before its token expires, and at intervals.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -84,7 +87,7 @@ class LinkMessage(_message.Message):
     piece: _builtins.bytes
     """The next part of a large payload."""
     draining: _builtins.bool
-    """The side that was dialed is shutting down."""
+    """The side that was dialed wants this link to end. Dial again for new calls."""
     @_builtins.property
     def hello(self) -> Global___Hello:
         """In the first message of each side."""
@@ -333,6 +336,7 @@ class FailureFrame(_message.Message):
     NEVER_STARTED_FIELD_NUMBER: _builtins.int
     CUSTOM_REASON_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    RETRY_AFTER_SECONDS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The call's id."""
     code: _builtins.int
@@ -351,6 +355,8 @@ class FailureFrame(_message.Message):
     """A service chose `reason`, so it has none of the mesh's meanings."""
     run_id: _builtins.str
     """Set by the router."""
+    retry_after_seconds: _builtins.float
+    """For "RATE_LIMITED": how long to wait before calling again."""
     def __init__(
         self,
         *,
@@ -363,10 +369,11 @@ class FailureFrame(_message.Message):
         never_started: _builtins.bool = ...,
         custom_reason: _builtins.bool = ...,
         run_id: _builtins.str = ...,
+        retry_after_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blame", b"blame", "code", b"code", "custom_reason", b"custom_reason", "id", b"id", "message", b"message", "never_started", b"never_started", "reason", b"reason", "run_id", b"run_id", "service", b"service"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blame", b"blame", "code", b"code", "custom_reason", b"custom_reason", "id", b"id", "message", b"message", "never_started", b"never_started", "reason", b"reason", "retry_after_seconds", b"retry_after_seconds", "run_id", b"run_id", "service", b"service"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ class RegisterRequest(_message.Message):
 
     ADDRESS_FIELD_NUMBER: _builtins.int
     address: _builtins.str
-    """Where it listens, as `host:port`."""
+    """Where it listens, as `host:port`. A host of 0.0.0.0 or [::] means the caller's."""
     def __init__(
         self,
         *,

@@ -27,6 +27,7 @@ if _version_not_supported:
 
 class RegistryStub:
     """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
     """
 
     def __init__(self, channel):
@@ -49,6 +50,7 @@ class RegistryStub:
 
 class RegistryServicer:
     """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
     """
 
     def Register(self, request, context):
@@ -88,6 +90,7 @@ def add_RegistryServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Registry:
     """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
     """
 
     @staticmethod

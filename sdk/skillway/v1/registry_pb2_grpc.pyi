@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RegistryStub:
-    """Lets an instance tell a router where it is. Served on the router's port."""
+    """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -40,7 +42,9 @@ class RegistryStub:
 
 @_typing.type_check_only
 class RegistryAsyncStub(RegistryStub):
-    """Lets an instance tell a router where it is. Served on the router's port."""
+    """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Register: _aio.UnaryUnaryMultiCallable[_registry_pb2.RegisterRequest, _registry_pb2.RegisterResponse]  # type: ignore[assignment]
@@ -49,7 +53,9 @@ class RegistryAsyncStub(RegistryStub):
     """Ends a lease. Calls that are running on the instance go on."""
 
 class RegistryServicer(metaclass=_abc_1.ABCMeta):
-    """Lets an instance tell a router where it is. Served on the router's port."""
+    """Lets an instance tell a router where it is. Served on the router's port.
+    It takes the scope `register:NAME`, and a lease belongs to the user who began it.
+    """
 
     @_abc_1.abstractmethod
     def Register(

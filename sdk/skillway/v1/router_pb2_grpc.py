@@ -32,10 +32,13 @@ class RouterStub:
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     def __init__(self, channel):
@@ -67,10 +70,13 @@ class RouterServicer:
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     def Invoke(self, request, context):
@@ -126,10 +132,13 @@ class Router:
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     @staticmethod

@@ -33,10 +33,13 @@ class RouterStub:
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     @_typing.overload
@@ -57,10 +60,13 @@ class RouterAsyncStub(RouterStub):
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -77,10 +83,13 @@ class RouterServicer(metaclass=_abc_1.ABCMeta):
     The gRPC deadline bounds the whole run, and cancelling the call cancels every
     call beneath it. `traceparent` and `tracestate` metadata reach every service.
 
+    Where the router checks tokens, every method of every service on its port but
+    health and reflection needs the metadata `authorization: Bearer <JWT>`.
+
     A failure is a gRPC status whose details hold a `google.rpc.ErrorInfo` in the
     domain "skillway". Its `reason` is stable. Its metadata has `service` (the
     one at fault), `run_id`, and `started`, which is "false" only when no
-    service can have acted on the call.
+    service can have acted on the call. "RATE_LIMITED" adds a `google.rpc.RetryInfo`.
     """
 
     @_abc_1.abstractmethod

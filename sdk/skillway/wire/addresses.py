@@ -1,14 +1,16 @@
-"""Addresses, and the rule that nothing listens beyond loopback."""
+"""Addresses, and the rule that nothing unguarded listens beyond loopback."""
 
 import ipaddress
 import os
 import re
 import socket
+from collections.abc import Sequence
 
 from skillway.errors import SetupError
 from skillway.hints import quoted
 
 LOOPBACK = "127.0.0.1"
+EVERYWHERE = ("0.0.0.0", "::")
 DEFAULT_PORT = 7400
 ROUTER_VARIABLE = "SKILLWAY_ROUTER"
 
@@ -35,13 +37,18 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def check_exposure(host: str, missing: Sequence[str]) -> None:
+    """`missing` is what must still be set before anything beyond this machine is let in."""
+    if missing and not is_loopback(host):
+        raise SetupError(
+            f"Refusing to listen on {host}: with no authentication and TLS, anyone who could "
+            f"reach it could make or read calls. Set {', and '.join(missing)}; "
+            f"`skillway keys` makes the files. Or listen on {LOOPBACK}."
+        )
+
+
 def listen(host: str, port: int, *, flag: str = "--port") -> socket.socket:
     """Open a listening socket that shares its port with nobody. Port 0 takes a free one."""
-    if not is_loopback(host):
-        raise SetupError(
-            f"Refusing to listen on {host}: with no authentication, anyone who could reach it "
-            f"could call every service. Listen on {LOOPBACK}."
-        )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)

@@ -1,10 +1,10 @@
 """gRPC channels and servers, with the options that the mesh depends on."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from skillway.wire.tls import Certificates
 
 Options = list[tuple[str, Any]]
 RpcContext = grpc.aio.ServicerContext[Any, Any]
@@ -36,41 +36,36 @@ def transport_limit(max_payload: int) -> int:
     return min(2 * max_payload + 2**20, 2**31 - 1)
 
 
-def channel_options(max_message: int = UNLIMITED) -> Options:
-    return [*_CHANNEL, ("grpc.max_receive_message_length", max_message)]
-
-
-def dial(address: str, *extra: tuple[str, Any], max_message: int = UNLIMITED) -> grpc.aio.Channel:
+def dial(
+    address: str,
+    credentials: grpc.ChannelCredentials | None = None,
+    *extra: tuple[str, Any],
+    max_message: int = UNLIMITED,
+    api: Any = grpc.aio,
+) -> Any:
+    """A channel of `api`, which is `grpc` for a blocking one."""
     # The scheme is spelt out so that a host called "unix" stays a host.
-    options = [*channel_options(max_message), *extra]
-    return grpc.aio.insecure_channel(f"dns:///{address}", options=options)
+    target = f"dns:///{address}"
+    options = [*_CHANNEL, ("grpc.max_receive_message_length", max_message), *extra]
+    if credentials:
+        return api.secure_channel(target, credentials, options)
+    return api.insecure_channel(target, options)
 
 
-def new_server(*, share_port: bool = False, max_message: int = UNLIMITED) -> grpc.aio.Server:
+def new_server(
+    *extra: tuple[str, Any], share_port: bool = False, max_message: int = UNLIMITED
+) -> grpc.aio.Server:
     return grpc.aio.server(
         options=[
             *_SERVER,
             ("grpc.so_reuseport", int(share_port)),
             ("grpc.max_receive_message_length", max_message),
+            *extra,
         ]
     )
 
 
-class Health:
-    """Standard gRPC health and reflection, for a server as a whole and for its services."""
-
-    def __init__(self, services: Iterable[str]) -> None:
-        self._services = list(services)
-        self._servicer = health.aio.HealthServicer()
-
-    def add_to(self, server: grpc.aio.Server) -> None:
-        from grpc_reflection.v1alpha import reflection  # Clients have no use for it.
-
-        health_pb2_grpc.add_HealthServicer_to_server(self._servicer, server)
-        listed = [*self._services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(listed, server)
-
-    async def report(self, *, serving: bool) -> None:
-        statuses = health_pb2.HealthCheckResponse
-        for name in ("", *self._services):
-            await self._servicer.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+def add_port(server: grpc.aio.Server, address: str, certificates: Certificates | None) -> int:
+    if certificates:
+        return server.add_secure_port(address, certificates.for_server())
+    return server.add_insecure_port(address)

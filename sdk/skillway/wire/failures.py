@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 import grpc
@@ -48,6 +49,7 @@ def to_frame_fields(error: MeshError) -> dict[str, Any]:
         "never_started": not error.started,
         "custom_reason": isinstance(error, SkillError),
         "run_id": error.run_id,
+        "retry_after_seconds": error.retry_after,
     }
 
 
@@ -56,7 +58,7 @@ def from_frame(frame: FailureFrame) -> MeshError:
     error = rebuild(frame.reason or code.name, code, frame.message, custom=frame.custom_reason)
     error.service, error.run_id = frame.service, frame.run_id
     error.blame = _BLAMES.get(frame.blame, Blame.BACKEND)
-    error.started = not frame.never_started
+    error.started, error.retry_after = not frame.never_started, frame.retry_after_seconds
     return error
 
 
@@ -74,6 +76,9 @@ def set_status(context: RpcContext, error: MeshError) -> None:
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN, metadata=facts)
     )
+    if error.retry_after:
+        wait = timedelta(seconds=error.retry_after)
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=wait))
     rich = rpc_status.to_status(status)
     context.set_code(rich.code)
     context.set_details(rich.details)

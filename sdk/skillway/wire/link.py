@@ -7,7 +7,7 @@ The protocol is described in `protos/skillway/v1/link.proto`. A `Link` does no I
 import asyncio
 import logging
 from collections.abc import AsyncIterable, Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 import grpc
 
@@ -56,6 +56,8 @@ class Link:
         self.greeted = asyncio.Event()
         self.retired = asyncio.Event()  # Draining or closed: it takes no more root calls.
         self.closed = False
+        self.drained = False  # The peer asked for it to end.
+        self.failure: grpc.RpcError | None = None
         self._sets_limit = bool(max_payload)
         self._handler = handler
         self._last_id = 0
@@ -150,8 +152,8 @@ class Link:
             async for message in messages:
                 if not self.closed:
                     self._take(message)
-        except grpc.aio.AioRpcError:
-            pass  # Each call learns of the loss below.
+        except grpc.aio.AioRpcError as error:
+            self.failure = cast(grpc.RpcError, error)  # Each call learns of the loss below.
         except ProtocolError as error:
             log.warning("closing a link, since the peer broke its rules: %s", error)
         finally:
@@ -185,6 +187,7 @@ class Link:
         for cancel in message.cancels:
             self._cancel(cancel.id)
         if message.draining:
+            self.drained = True
             self.retired.set()
 
     def _payload(self, frame: CallFrame | EventFrame | ResultFrame) -> bytes:

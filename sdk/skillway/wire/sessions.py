@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterable, AsyncIterator, Callable
-from typing import Any
-
-import grpc
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from typing import Any, NamedTuple
 
 from skillway import tasks
+from skillway.errors import MeshError, Unavailable
 from skillway.v1.link_pb2 import LinkMessage
+from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
 from skillway.wire.link import Handler, Link
 
@@ -17,9 +17,11 @@ _PARTING_TIMEOUT = 0.25
 
 
 @contextlib.asynccontextmanager
-async def dialed(method: Callable[..., Any], link: Link) -> AsyncIterator[Link]:
-    """Open `link` on a stub's `Link` method. Raises `ConnectionError` if nobody answers."""
-    stream = method(link.outbox.messages())
+async def dialed(
+    method: Callable[..., Any], link: Link, metadata: Any = None
+) -> AsyncIterator[Link]:
+    """Open `link` on a stub's `Link` method. Raises `ConnectionError` if it is not accepted."""
+    stream = method(link.outbox.messages(), metadata=metadata)
     try:
         async with tasks.background(link.receive(stream)) as reader:
             try:
@@ -38,11 +40,15 @@ async def dialed(method: Callable[..., Any], link: Link) -> AsyncIterator[Link]:
         stream.cancel()
 
 
+class Terms(NamedTuple):
+    handler: Handler
+    lifetime: float | None = None  # Seconds until the link is drained.
+
+
 class Acceptor:
     """The links that peers have dialed to one server."""
 
-    def __init__(self, handler: Handler, *, max_payload: int = 0) -> None:
-        self._handler = handler
+    def __init__(self, *, max_payload: int = 0) -> None:
         self._max_payload = max_payload
         self._links: set[Link] = set()
         self.draining = False
@@ -52,19 +58,31 @@ class Acceptor:
         return not self._links
 
     async def serve(
-        self, messages: AsyncIterable[LinkMessage], context: RpcContext
+        self,
+        messages: AsyncIterable[LinkMessage],
+        context: RpcContext,
+        admit: Callable[[RpcContext], Awaitable[Terms]],
     ) -> AsyncIterator[LinkMessage]:
-        """The body of a `Link` method."""
-        if self.draining:
-            context.set_code(grpc.StatusCode.UNAVAILABLE)
-            context.set_details("Shutting down.")
+        """The body of a `Link` method. `admit` refuses a peer by raising `MeshError`."""
+        try:
+            terms = await admit(context)
+            if self.draining:
+                raise Unavailable("It is shutting down. Try again.")
+        except MeshError as error:
+            # Were the dialer still writing its hello, gRPC would hide this status behind its own.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(anext(aiter(messages), None), GREETING_TIMEOUT)
+            failures.set_status(context, error)
             return
-        link = Link(self._handler, max_payload=self._max_payload)
+        link = Link(terms.handler, max_payload=self._max_payload)
+        old_age = link.loop.call_later(terms.lifetime, link.drain) if terms.lifetime else None
         self._links.add(link)
         reader = asyncio.create_task(link.receive(messages))
 
         # gRPC drops a cancelled generator where it stands, so `finally` would run too late.
         def hang_up(_: object) -> None:
+            if old_age:
+                old_age.cancel()
             reader.cancel()
             link.close()
             self._links.discard(link)
