@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test test-install lint protos bench
+.PHONY: setup demo test test-install lint protos k8s bench e2e e2e-images
 
 setup: .venv/dev
 
@@ -10,6 +10,7 @@ demo: .venv/base
 	$(BIN)/skillway demo
 
 test: .venv/dev
+	@$(BIN)/python -m compileall -q sdk router cli skill_services agent_services
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-install: .venv/dev
@@ -21,12 +22,22 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate_stubs.py --check
+	$(BIN)/python scripts/generate_manifests.py --check
 	@command -v buf >/dev/null || { echo "buf is missing: https://buf.build/docs/cli/installation"; exit 1; }
 	buf lint protos
 	buf format --diff --exit-code protos
 
 protos: .venv/dev
 	$(BIN)/python scripts/generate_stubs.py
+
+k8s: .venv/dev
+	$(BIN)/python scripts/generate_manifests.py
+
+e2e-images: .venv/dev
+	PYTHONPATH=tests $(BIN)/python -m e2e.images
+
+e2e: .venv/dev
+	$(BIN)/pytest tests/e2e --capture no --exitfirst $(ARGS)
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -6,14 +6,14 @@ import sys
 
 import uvloop
 
-from benchmarks import baseline, footprint, rollout_cost, services, simulation, speed
+from benchmarks import baseline, footprint, rollout_cost, security_cost, services, simulation, speed
 from benchmarks.report import print_markdown
 from skillway import testing
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "rollout", "footprint", "judge"])
+    parser.add_argument("--only", choices=["speed", "rollout", "security", "footprint", "judge"])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1)
     args = parser.parse_args()
@@ -28,6 +28,8 @@ def main() -> None:
             rows += uvloop.run(speed.measure(mesh.address, envoy, args.rounds, args.seconds))
     if args.only in (None, "rollout"):
         rows += rollout_cost.measure(2 * args.rounds, args.seconds)
+    if args.only in (None, "security"):
+        rows += security_cost.measure(2 * args.rounds, args.seconds)
     if args.only in (None, "footprint"):
         rows += footprint.measure()
     if rows:

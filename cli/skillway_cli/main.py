@@ -12,6 +12,8 @@ from skillway_cli.commands import (
     demo,
     events,
     init,
+    k8s,
+    keys,
     rollout,
     running,
     services,
@@ -35,6 +37,9 @@ app.add_typer(rollout.app, name="rollout")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)
+app.command()(keys.keys)
+app.command()(keys.token)
+app.add_typer(k8s.app, name="k8s")
 app.command()(validate.validate)
 app.command()(config.config)
 app.command()(init.init)

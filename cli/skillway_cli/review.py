@@ -17,6 +17,7 @@ from skillway_router.fleet import compatibility, dependencies
 
 NOTICE_AFTER = 5.0
 LOAD_TIMEOUT = 120.0
+NO_PROJECT = "There is no skillway.yaml here, and no service. Name a file or folder."
 
 
 @dataclass
@@ -31,15 +32,18 @@ def review_project(layers: Layers, targets: Sequence[str]) -> Report:
         loaded = layers.load()
     except SetupError as error:
         return Report(errors=str(error).splitlines())
-    with Nursery() as nursery:
-        plan = asyncio.run(_plan(Planner(targets, nursery), loaded))
+    plan = inspect_project(loaded, targets)
     report = review(plan, loaded)
     report.errors[:0] = plan.errors
+    report.warnings += unset_variables(loaded)
     if not (plan.launches or plan.errors or layers.project_file):
-        report.errors.append(
-            "There is no skillway.yaml here, and no service. Name a file or folder."
-        )
+        report.errors.append(NO_PROJECT)
     return report
+
+
+def inspect_project(loaded: Loaded, targets: Sequence[str], *, runs_here: bool = True) -> Plan:
+    with Nursery() as nursery:
+        return asyncio.run(_plan(Planner(targets, nursery, runs_here=runs_here), loaded))
 
 
 async def _plan(planner: Planner, loaded: Loaded) -> Plan:
@@ -78,11 +82,14 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     for certain, problem in _unfit_fallbacks(known, loaded):
         (report.errors if certain else report.warnings).append(problem)
     report.warnings += _breaking_weights(known, loaded)
+    return report
+
+
+def unset_variables(loaded: Loaded) -> Iterator[str]:
     for name, entry in loaded.config.services.items():
         for variable in sorted(set(entry.env) - os.environ.keys()):
             where = loaded.origin("services", name, "env").label
-            report.warnings.append(f"{where}: '{name}' lists {variable}, which is not set.")
-    return report
+            yield f"{where}: '{name}' lists {variable}, which is not set."
 
 
 def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:

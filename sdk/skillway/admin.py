@@ -126,7 +126,8 @@ class Admin:
             return method(channel)(request, timeout=TIMEOUT, metadata=self._target.metadata())
 
     def _change(self, method: str, request: object) -> pb.RolloutStatus:
-        return self._ask(lambda channel: getattr(AdminStub(channel), method), request)
+        status: pb.RolloutStatus = self._ask(lambda it: getattr(AdminStub(it), method), request)
+        return status
 
 
 def _subject(name: str, if_revision: int | None = None) -> pb.Subject:

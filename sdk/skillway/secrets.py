@@ -20,21 +20,31 @@ def is_secret_name(name: str) -> bool:
 
 def remember(values: Mapping[str, Any]) -> None:
     """From now on, hide every `SecretStr` in `values`, and all text under a secret's name."""
-    found = {secret for secret in _secrets_in("", values) if len(secret) >= _SHORTEST_SECRET}
+    found = {text for name, text in _texts_in("", values) if name is None or is_secret_name(name)}
+    found = {secret for secret in found if len(secret) >= _SHORTEST_SECRET}
     _known[:] = sorted(found.union(_known), key=len, reverse=True)
 
 
-def _secrets_in(name: str, value: Any) -> Iterator[str]:
+def find_in(values: Mapping[str, Any]) -> str | None:
+    """The name of a value that has a secret's name, or is a URL with a password."""
+    for name, text in _texts_in("", values):
+        if name and text and (is_secret_name(name) or _URL_PASSWORD.search(text)):
+            return name.removeprefix(".")
+    return None
+
+
+def _texts_in(name: str, value: Any) -> Iterator[tuple[str | None, str]]:
+    """Each text and its name, which is None for a `SecretStr`."""
     if hasattr(value, "get_secret_value"):
-        yield str(value.get_secret_value())
-    elif isinstance(value, str) and is_secret_name(name):
-        yield value
+        yield None, str(value.get_secret_value())
+    elif isinstance(value, str):
+        yield name, value
     elif isinstance(value, Mapping):
         for key, member in value.items():
-            yield from _secrets_in(f"{name}.{key}", member)
+            yield from _texts_in(f"{name}.{key}", member)
     elif isinstance(value, list | tuple):
         for member in value:
-            yield from _secrets_in(name, member)
+            yield from _texts_in(name, member)
 
 
 def redact(text: str) -> str:

@@ -18,6 +18,7 @@ from skillway import Admin, Client, MeshError
 from skillway.processes import Nursery
 from skillway.testing.live import wait_for_router
 from skillway.v1 import directory_pb2
+from support.forked import Forked
 
 SUPPORT = Path(__file__).parent
 SKILLWAY = [sys.executable, "-P", "-m", "skillway_cli"]
@@ -65,9 +66,7 @@ class Process:
     def start(self):
         with (self.home / "log").open("ab") as log:
             env = {**self._stage.env, **self._env}
-            self.process = self._stage.nursery.spawn(
-                self._command, env=env, cwd=self._cwd, stdout=log, stderr=log
-            )
+            self.process = self._stage.spawn(self._command, env, self._cwd, log)
 
     @property
     def log(self):
@@ -97,7 +96,8 @@ class Router(Process):
         super().start()
         facts = wait_for_router(self.process, self.home)
         self.address, self.http_address = facts["address"], facts["http_address"]
-        self.admin = Admin(self.address)
+        self.address = self.address.replace("127.0.0.1", self._stage.host)
+        self.admin = Admin(self.address, **self._stage.credentials)
 
     def listing(self):
         return self.admin.services()
@@ -168,6 +168,8 @@ class Stage:
         self.nursery = Nursery()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SKILLWAY_")}
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
+        self.credentials = {"token": "", "ca": ""}
+        self.host = "127.0.0.1"  # What its clients call the router.
         self._folders = itertools.count()
         self._exit = contextlib.ExitStack()
         self._exit.enter_context(self.nursery)
@@ -177,13 +179,23 @@ class Stage:
         for log in sorted(self.folder.glob("process*/log")):
             print(f"--- {log.parent.name}\n{log.read_text()[-3000:]}")
 
+    def spawn(self, command, env, cwd, log):
+        arguments = command[len(SKILLWAY) :]
+        # Any other has children to clear up, or needs an interpreter that starts afresh.
+        if arguments[:1] not in (["router"], ["serve"]) or env.get("PYTHONPATH"):
+            return self.nursery.spawn(command, env=env, cwd=cwd, stdout=log, stderr=log)
+        process = Forked(arguments, env, cwd, log.name)
+        self._exit.callback(process.wait)
+        self._exit.callback(process.kill)
+        return process
+
     def new_folder(self):
         folder = self.folder / f"process{next(self._folders)}"
         folder.mkdir()
         return folder
 
-    def connect(self, router):
-        return self._exit.enter_context(Client(router.address))
+    def connect(self, router, **credentials):
+        return self._exit.enter_context(Client(router.address, **self.credentials | credentials))
 
     def start(self, env=None, **config):
         """Start the router, and return a client of it."""

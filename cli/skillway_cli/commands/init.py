@@ -10,11 +10,18 @@ from skillway.errors import SetupError
 from skillway_cli import output
 
 _TEMPLATE = Path(__file__).parents[1] / "template"
-_FILES = ("skillway.yaml", "services.py", "test_services.py")
+_FILES = (
+    "skillway.yaml",
+    "services.py",
+    "test_services.py",
+    "Dockerfile",
+    ".dockerignore",
+    "requirements.txt",
+)
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path()) -> None:
-    """Start a project: a skill, an agent that uses it, and their tests."""
+    """Start a project: a skill, an agent that uses it, their tests and a Dockerfile."""
     if taken := [name for name in _FILES if (folder / name).exists()]:
         raise SetupError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder.")
     try:

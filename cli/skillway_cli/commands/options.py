@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,6 +30,9 @@ Data = Annotated[Path | None, typer.Option(help="The router's folder. By default
 RouterAddress = Annotated[
     str | None,
     typer.Option("--router", envvar=addresses.ROUTER_VARIABLE, help="The router, as host:port."),
+]
+Namespace = Annotated[
+    str | None, typer.Option(help="The mesh's Kubernetes namespace. By default, skillway.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -66,12 +70,19 @@ def find_router(given: str | None) -> str:
     return addresses.join(host, config.port or addresses.DEFAULT_PORT)
 
 
+def namespace(given: str | None, config: Path | None) -> str:
+    layers = project(None, config, **{"kubernetes.namespace": given})[0]  # type: ignore[arg-type]
+    return replace(layers, environ={}, for_cluster=True).load().config.kubernetes.namespace
+
+
 def seconds(timeout: str | None) -> float | None:
-    if timeout is None:
-        return None
+    return None if timeout is None else duration(timeout, "--timeout")
+
+
+def duration(text: str, flag: str) -> float:
     from skillway_router.config.durations import parse_duration
 
     try:
-        return parse_duration(timeout)
+        return parse_duration(text)
     except ValueError as error:
-        raise SetupError(f"--timeout: {error}.") from None
+        raise SetupError(f"{flag}: {error}.") from None

@@ -9,6 +9,7 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from skillway.errors import SetupError
 from skillway.host import loader
 from skillway.host.runner import Runner
 from skillway.host.server import Placement, serve_until_stopped
+from skillway.host.settings import check_settings
 from skillway.processes import tune_collector
 from skillway.service import Service
 
@@ -68,11 +70,16 @@ def serve(
     serve_until_stopped(runner, placement, on_ready or announce)
 
 
-def inspect(target: str, name: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        key: MessageToDict(Runner(service, settings, name).contract.to_proto())
-        for key, service in select(target, name).items()
-    }
+def inspect(
+    target: str, name: str | None, settings: Mapping[str, Any], *, check: bool
+) -> dict[str, Any]:
+    contracts = {}
+    for key, service in select(target, name).items():
+        if check:
+            check_settings(service, settings)
+        contract = replace(service.contract, name=name or service.contract.name)
+        contracts[key] = MessageToDict(contract.to_proto())
+    return contracts
 
 
 def _authors_files(error: BaseException | None = None) -> list[str]:
@@ -95,7 +102,7 @@ def main() -> None:
     service = job["target"], job["name"], job["settings"]
     try:
         if job["task"] == "inspect":
-            answer(contracts=inspect(*service), files=_authors_files())
+            answer(contracts=inspect(*service, check=job["check_settings"]), files=_authors_files())
         else:
             certificates = job["certificates"] and Path(job["certificates"])
             placement = Placement(drain_timeout=job["drain_timeout"], certificates=certificates)

@@ -1,6 +1,7 @@
 """Turns wishes into the processes to run, by asking a child what each file holds."""
 
 import asyncio
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -57,7 +58,8 @@ class _Inspection:
 class Planner:
     """Inspections run in the background, so that a file which is slow to load holds up no other."""
 
-    def __init__(self, targets: Sequence[str], nursery: Nursery) -> None:
+    def __init__(self, targets: Sequence[str], nursery: Nursery, *, runs_here: bool = True) -> None:
+        self._runs_here = runs_here
         self._targets = targets
         self._nursery = nursery
         self._inspections: dict[Wish, _Inspection] = {}
@@ -116,7 +118,9 @@ class Planner:
         return Plan(launches, list(dict.fromkeys(errors)))
 
     async def _inspect(self, wish: Wish, inspection: _Inspection) -> None:
-        async with spawned(self._nursery, wish, task="inspect") as process:
+        # Settings may come from variables that are set only where the service will run.
+        check = self._runs_here or all(variable in os.environ for variable in wish.env)
+        async with spawned(self._nursery, wish, task="inspect", check_settings=check) as process:
             answer = await process.answer()
         files = {*_own_file(wish), *answer.get("files", ())}
         error = answer.get("error") or (

@@ -10,7 +10,7 @@ from skillway import tasks
 from skillway.errors import SetupError
 from skillway.processes import Nursery
 from skillway_cli import output
-from skillway_cli.review import NOTICE_AFTER, review
+from skillway_cli.review import NOTICE_AFTER, review, unset_variables
 from skillway_cli.supervisor.keeper import Keeper
 from skillway_cli.supervisor.planner import Launch, Plan, Planner
 from skillway_router.app import Router
@@ -90,6 +90,7 @@ class Supervisor:
 
     def _report_problems(self, plan: Plan) -> None:
         report = review(plan, self._router.live.loaded)
+        report.warnings += unset_variables(self._router.live.loaded)
         problems = [f"error: {each}" for each in plan.errors]
         problems += [f"warning: {each}" for each in (*report.errors, *report.warnings)]
         for problem in problems:

@@ -36,7 +36,7 @@ class Identity:
     def lacks(self, *scopes: str) -> Forbidden:
         return Forbidden(
             f"This takes the scope {' or '.join(map(quoted, scopes))}, which the token of "
-            f"{quoted(self.user)} does not have. Get one that does, as with `skillway token --scope`."
+            f"{quoted(self.user)} does not have. `skillway token --scope` signs one that does."
         )
 
 

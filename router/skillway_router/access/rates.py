@@ -33,8 +33,8 @@ class Rates:
         wait = math.ceil(1000 * missing * 60 / limit.requests_per_minute) / 1000
         whose = " for each user" if limit.policy == "per_user" else ""
         error = RateLimited(
-            f"'{name}' is at its rate_limit of {limit.requests_per_minute:g} calls a minute{whose}. "
-            f"Try again in {wait:g} s.",
+            f"'{name}' is at its rate_limit of {limit.requests_per_minute:g} calls a minute"
+            f"{whose}. Try again in {wait:g} s.",
             service=name,
         )
         error.retry_after = wait

@@ -32,6 +32,7 @@ class Loaded:
     config: Config
     project_file: Path | None
     origins: dict[KeyPath, Origin]
+    given: dict[str, Any]  # The values that were set, as they were written.
 
     @property
     def folder(self) -> Path:
@@ -64,6 +65,7 @@ class Layers:
     project_file: Path | None
     environ: Mapping[str, str]
     flags: Mapping[str, Any] = field(default_factory=dict)
+    for_cluster: bool = False  # Without the user's file, and with `kubernetes.overrides`.
 
     @property
     def user_file(self) -> Path:
@@ -73,7 +75,7 @@ class Layers:
     @property
     def files(self) -> list[Path]:
         return [
-            *([self.user_file] if self.user_file.is_file() else []),
+            *([self.user_file] if not self.for_cluster and self.user_file.is_file() else []),
             *([self.project_file] if self.project_file else []),
         ]
 
@@ -85,18 +87,14 @@ class Layers:
             _merge(values, data)
             folder = file.parent.absolute()
             origins |= {path: Origin(f"{file}:{line}", folder) for path, line in lines.items()}
+        if self.for_cluster:
+            _apply_cluster_overrides(values, origins)
         for path, value, label in self._overrides():
             for key in reversed(path):
                 value = {key: value}
             _merge(values, value)
             origins[path] = Origin(label)
-        try:
-            config = Config.model_validate(values)
-        except ValidationError as error:
-            raise SetupError(
-                "\n".join(_explain(each, origins) for each in error.errors())
-            ) from None
-        return Loaded(config, self.project_file, origins)
+        return Loaded(_validate(values, origins), self.project_file, origins, values)
 
     def _overrides(self) -> Iterator[tuple[tuple[str, ...], Any, str]]:
         for variable, text in sorted(self.environ.items()):
@@ -106,7 +104,21 @@ class Layers:
                 yield path, listed if path in _LIST_SETTINGS else text, variable
         for name, value in self.flags.items():
             if value is not None:
-                yield (name,), value, "--" + name.replace("_", "-")
+                path = tuple(name.split("."))
+                yield path, value, "--" + "-".join(path[1:] or path).replace("_", "-")
+
+
+def _validate(values: dict[str, Any], origins: dict[KeyPath, Origin]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise SetupError("\n".join(_explain(each, origins) for each in error.errors())) from None
+
+
+def _apply_cluster_overrides(values: dict[str, Any], origins: dict[KeyPath, Origin]) -> None:
+    _merge(values, _validate(values, origins).kubernetes.overrides)
+    inside = (path for path in list(origins) if path[:2] == ("kubernetes", "overrides"))
+    origins |= {path[2:]: origins[path] for path in inside}
 
 
 def _merge(base: dict[str, Any], layer: dict[str, Any]) -> None:

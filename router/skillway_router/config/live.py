@@ -11,7 +11,7 @@ from skillway_router.config.layers import Layers
 from skillway_router.config.model import Config
 
 POLL_INTERVAL = 0.2
-_FIXED_AT_START = (
+FIXED_AT_START = (
     *("host", "port", "http_port", "health_port", "data", "store", "log_level"),
     *("rebalance_interval", "auth", "tls"),
 )
@@ -51,7 +51,7 @@ class LiveConfig:
 
     def _keep_fixed_settings(self, new: Config) -> Config:
         old = self.config
-        kept = {key: getattr(old, key) for key in _FIXED_AT_START}
+        kept = {key: getattr(old, key) for key in FIXED_AT_START}
         ignored = [key for key in kept if getattr(new, key) != kept[key]]
         if new.limits.max_payload != old.limits.max_payload:  # Every open link has been told it.
             ignored.append("limits.max_payload")

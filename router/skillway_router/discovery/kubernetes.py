@@ -5,6 +5,7 @@ import contextlib
 import random
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import lightkube
 import structlog
@@ -53,16 +54,15 @@ class EndpointSlices:
                 delay = min(2 * delay, LONGEST_DELAY)
 
     async def _list_and_watch(self) -> AsyncGenerator[Iterable[EndpointSlice], None]:
-        labels = {SERVICE_LABEL: exists()}
         # A new connection each time, since the old one may be what went mute.
-        client = lightkube.AsyncClient(self._cluster, trust_env=False)
-        async with contextlib.aclosing(client):
-            listing = client.list(EndpointSlice, labels=labels)
+        async with lightkube.AsyncClient(self._cluster, trust_env=False) as client:
+            wanted: dict[str, Any] = {"namespace": client.namespace}
+            wanted["labels"] = {SERVICE_LABEL: exists()}
+            listing = client.list(EndpointSlice, **wanted)
             slices = {_name(each): each async for each in listing}
             yield slices.values()
-            events = aiter(
-                client.watch(EndpointSlice, labels=labels, resource_version=listing.resourceVersion)
-            )
+            wanted["resource_version"] = listing.resourceVersion
+            events = aiter(client.watch(EndpointSlice, **wanted))
             until = asyncio.get_running_loop().time() + self._relist_interval
             while True:
                 try:

@@ -128,7 +128,7 @@ class Contact:
         certificates = self._surroundings.certificates
         return endpoints.dial(
             self.address,
-            certificates and certificates.for_channel(),
+            certificates.for_channel() if certificates else None,
             *([("grpc.ssl_target_name_override", tls.SERVICE_NAME)] if certificates else []),
             max_message=endpoints.transport_limit(max_payload),
         )

@@ -1,0 +1,63 @@
+"""Turns a whole project into manifests, or says everything that stands in the way."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from skillway.errors import SetupError
+from skillway.hints import quoted, suggest
+from skillway_cli import review
+from skillway_cli.kubernetes import names, router, workloads
+from skillway_cli.kubernetes.documents import Manifest
+from skillway_cli.kubernetes.services import service_manifests
+from skillway_cli.supervisor.planner import Launch
+from skillway_router.config.layers import Layers, Loaded
+
+
+def render_project(
+    layers: Layers, targets: Sequence[str], only: Sequence[str], warn: Callable[[str], None]
+) -> list[Manifest]:
+    # By the project alone, so that everyone renders the same and no one's own secret gets in.
+    loaded = replace(layers, environ=router.ENVIRONMENT, for_cluster=True).load()
+    plan = review.inspect_project(loaded, targets, runs_here=False)
+    report = review.review(plan, loaded)
+    for warning in report.warnings:
+        warn(f"warning: {warning}")
+    launches = [each for each in plan.launches if each.replica == 0]
+    errors = [*plan.errors, *report.errors, *_unknown(only, launches)]
+    if not (launches or errors or layers.project_file):
+        errors.append(review.NO_PROJECT)
+    manifests: list[Manifest] = []
+    if not only:
+        errors += _exposed_webhooks(loaded)
+        try:
+            manifests += router.router_manifests(loaded)
+        except ValueError as error:
+            errors.append(f"{loaded.origin('webhooks').label}: {error}.")
+    owners: dict[str, str] = {}
+    for launch in (each for each in launches if not only or each.contract.name in only):
+        label = launch.contract.label
+        try:
+            name = names.workload_name(launch.contract)
+            if (owner := owners.setdefault(name, label)) != label:
+                raise ValueError(
+                    f"its Kubernetes name, {name}, is also that of {owner}. Rename one"
+                )
+            manifests += service_manifests(launch, loaded)
+        except ValueError as error:
+            errors.append(f"{launch.wish.origin or launch.wish.target}: {label}: {error}.")
+    if errors:
+        raise SetupError("\n".join(errors))
+    return [workloads.within(loaded.config.kubernetes.namespace, each) for each in manifests]
+
+
+def _unknown(only: Sequence[str], launches: list[Launch]) -> Iterator[str]:
+    known = {launch.contract.name for launch in launches}
+    for name in sorted(set(only) - known):
+        yield f"--only: the project has no service {quoted(name)}. {suggest(name, known)}"
+
+
+def _exposed_webhooks(loaded: Loaded) -> Iterator[str]:
+    for position, hook in enumerate(loaded.config.webhooks):
+        if hook.url:
+            where = loaded.origin("webhooks", position, "url").label
+            yield f"{where}: a webhook's URL is a secret, so not for a ConfigMap. Use `url_env`."

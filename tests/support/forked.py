@@ -1,0 +1,55 @@
+"""Starts `skillway` commands from a process that has done their imports, which saves a second."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["__main__", "skillway_cli.main", "skillway_cli.launch"])
+
+
+def _run(arguments, env, cwd, log):
+    from skillway_cli.main import main
+
+    def end_with_the_tests():
+        multiprocessing.parent_process().join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_the_tests, daemon=True).start()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    file = os.open(log, os.O_WRONLY | os.O_APPEND)
+    os.dup2(file, 1)
+    os.dup2(file, 2)
+    sys.argv = ["skillway", *arguments]
+    main()
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, arguments, env, cwd, log):
+        self._process = _CONTEXT.Process(target=_run, args=([*map(str, arguments)], env, cwd, log))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, "it is still running"
+        return self.poll()
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
