@@ -54,7 +54,12 @@ def test_the_example_and_the_page_on_calling():
 
 
 @pytest.mark.parametrize(
-    "sample", blocks("docs/configuration.md", "yaml") + blocks("docs/rollouts.md", "yaml")
+    "sample",
+    [
+        block
+        for name in ("configuration", "rollouts", "kubernetes", "security")
+        for block in blocks(f"docs/{name}.md", "yaml")
+    ],
 )
 def test_the_sample_project_files_are_valid(tmp_path, sample):
     (tmp_path / "sample.yaml").write_text(sample)
@@ -73,13 +78,19 @@ def settings_of(section, prefix=""):
 
 
 @pytest.mark.parametrize(
-    "section", [model.Config, model.ServiceEntry, model.Route, model.Limits, model.Discovery]
+    ("section", "where"),
+    [
+        *((each, "configuration") for each in (model.Config, model.ServiceEntry, model.Route)),
+        *((each, "configuration") for each in (model.Limits, model.Discovery)),
+        *((each, "security") for each in (model.Auth, model.Tls, model.RateLimit)),
+        (model.Kubernetes, "kubernetes"),
+    ],
 )
-def test_every_setting_is_documented_with_its_default(section):
-    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) \|", page("docs/configuration.md"), re.M))
+def test_every_setting_is_documented_with_its_default(section, where):
+    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", page(f"docs/{where}.md"), re.M))
 
     for name, field in settings_of(section):
-        if name not in ("services", "routes"):
+        if name not in ("services", "routes") and not name.startswith("kubernetes."):
             assert name in rows
             if field.default and not field.is_required():
                 value = YAML(typ="safe").load(rows[name].strip("`"))
