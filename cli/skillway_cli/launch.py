@@ -61,7 +61,7 @@ def _prepare(layers: Layers) -> LiveConfig:
     live = LiveConfig(layers)
     secrets.remember(os.environ)
     logs.configure("router", live.config.log_level)
-    for chatty in ("alembic", "httpx", "httpcore"):  # httpx would log each webhook's secret URL.
+    for chatty in ("alembic", "httpx", "httpcore", "httpx2", "httpcore2"):  # A URL can be a secret.
         logging.getLogger(chatty).setLevel(logging.WARNING)
     return live
 
