@@ -1,0 +1,1 @@
+"""Tests a running service against the wire contract, for `skillway validate --service`."""
