@@ -1,0 +1,4 @@
+.PHONY: build
+build:
+	buf generate
+	go build -o bin/ ./cmd/...
