@@ -32,6 +32,7 @@ from skillway_router.doors.admin import AdminDoor
 from skillway_router.doors.directory import DirectoryDoor
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
+from skillway_router.doors.local import LocalRouter
 from skillway_router.doors.registry import RegistryDoor
 from skillway_router.events.bus import Bus
 from skillway_router.events.webhooks import post_webhooks
@@ -100,7 +101,11 @@ class Router:
             )
             self.http_address = addresses.join(config.host, listener.getsockname()[1])
             self.http_url = f"{'https' if self._front else 'http'}://{self.http_address}"
-            app = http_port.build_app(lambda: self._ready, checks_tokens=config.auth.enabled)
+            app = http_port.build_app(
+                LocalRouter(self._dispatcher, self._authenticator),
+                lambda: self._ready,
+                checks_tokens=config.auth.enabled,
+            )
             await stack.enter_async_context(http_port.serving(app, listener, self._front))
             stack.callback(self._database.close)
             try:
@@ -161,6 +166,7 @@ class Router:
     async def _drain(self) -> None:
         self._ready = False
         await self._health.report(serving=False)
+        self._dispatcher.draining = True
         self._links.drain()
         if runs := self._dispatcher.runs_in_flight:
             log.info(f"waiting for {runs} running calls; signal again to stop at once")

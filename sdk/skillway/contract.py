@@ -36,6 +36,14 @@ def check_name(name: str) -> str:
     return name
 
 
+def check_route_name(name: str) -> str:
+    """A service's name, or the full name of a gRPC service to pass through to."""
+    is_full_name = len(name) <= 255 and re.fullmatch(
+        r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+", name, re.ASCII
+    )
+    return name if is_full_name else check_name(name)
+
+
 def parse_version(text: str) -> semver.Version:
     try:
         return semver.Version.parse(text, optional_minor_and_patch=True)
@@ -63,9 +71,13 @@ class Contract:
     effects: Effects = Effects.SIDE_EFFECTS
     timeout: float | None = None
     max_concurrency: int = DEFAULT_MAX_CONCURRENCY
+    rpc: str = ""
+    descriptors: bytes = field(default=b"", repr=False)
+    passes_through: bool = False
 
     def __post_init__(self) -> None:
-        for name in (self.name, *self.uses):
+        (check_route_name if self.passes_through else check_name)(self.name)
+        for name in self.uses:
             check_name(name)
         object.__setattr__(self, "version", full_version(self.version))
         if not isinstance(self.effects, Effects):
@@ -81,6 +93,10 @@ class Contract:
     def label(self) -> str:
         return f"{self.name} {self.version}"
 
+    @property
+    def kind(self) -> str:
+        return "pass_through" if self.passes_through else "agent" if self.is_agent else "skill"
+
     def check_uses(self, target: str) -> None:
         if target not in self.uses:
             fix = "Add it to `uses`." if self.is_agent else "Make it an @agent that `uses` it."
@@ -95,12 +111,14 @@ class Contract:
             version=self.version,
             description=self.description,
             tags=self.tags,
-            kind=contract_pb2.KIND_AGENT if self.is_agent else contract_pb2.KIND_SKILL,
+            kind=contract_pb2.Kind.Value(f"KIND_{self.kind.upper()}"),
             input_schema_json=json.dumps(self.input_schema),
             output_schema_json=json.dumps(self.output_schema),
             uses=self.uses,
             effects=contract_pb2.Effects.ValueType(self.effects),
             max_concurrency=self.max_concurrency,
+            rpc=self.rpc,
+            descriptors=self.descriptors,
         )
         if self.timeout is not None:
             message.timeout.FromTimedelta(timedelta(seconds=self.timeout))
@@ -120,4 +138,7 @@ class Contract:
             effects=Effects(message.effects or Effects.SIDE_EFFECTS),
             timeout=message.timeout.ToNanoseconds() / 1e9 or None,
             max_concurrency=message.max_concurrency or DEFAULT_MAX_CONCURRENCY,
+            rpc=message.rpc,
+            descriptors=message.descriptors,
+            passes_through=message.kind == contract_pb2.KIND_PASS_THROUGH,
         )

@@ -64,11 +64,12 @@ def _count_instances(version: pb.VersionStatus) -> str:
 
 def _describe(version: pb.VersionStatus, service: pb.ServiceStatus) -> Iterator[str]:
     contract = Contract.from_proto(version.contract)
-    kind = "agent" if contract.is_agent else "skill"
+    kind = contract.kind.replace("_", "-")
     yield f"{contract.label} ({kind}, {contract.effects.name}, {version.share:.0%} of traffic)"
     yield from (f"  {line}".rstrip() for line in contract.description.splitlines())
     facts = {
         "tags": ", ".join(contract.tags),
+        "rpc": contract.rpc,
         "uses": ", ".join(contract.uses),
         "fallback": ", ".join(service.fallback),
         "timeout": f"{contract.timeout:g} s" if contract.timeout else "",
@@ -77,8 +78,9 @@ def _describe(version: pb.VersionStatus, service: pb.ServiceStatus) -> Iterator[
     }
     yield from (f"{name}: {value}" for name, value in facts.items() if value)
     for title, schema in (("input", contract.input_schema), ("output", contract.output_schema)):
-        yield f"{title}:"
-        yield from (f"  {line}" for line in _fields(schema))
+        if not contract.passes_through:
+            yield f"{title}:"
+            yield from (f"  {line}" for line in _fields(schema))
     yield "instances:" if version.instances else "instances: none"
     for instance in version.instances:
         yield f"  {instance.address}  {_state(instance)}, {instance.in_flight} in flight"

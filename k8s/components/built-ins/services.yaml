@@ -40,7 +40,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: word_count
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: "06807462c6c98aca"
+      skillway/a-new-contract-needs-a-new-version: "16651a0714c264f7"
   template:
     metadata:
       labels:
@@ -48,7 +48,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: word_count
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: "06807462c6c98aca"
+        skillway/a-new-contract-needs-a-new-version: "16651a0714c264f7"
       annotations:
         skillway/config: "73f3db2ed25903b2"
     spec:
@@ -232,7 +232,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: text_splitter
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: ea0dbfed378217fa
+      skillway/a-new-contract-needs-a-new-version: "84f8a09ae95073a8"
   template:
     metadata:
       labels:
@@ -240,7 +240,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: text_splitter
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: ea0dbfed378217fa
+        skillway/a-new-contract-needs-a-new-version: "84f8a09ae95073a8"
       annotations:
         skillway/config: "7397ec3bebf8c4f1"
     spec:
@@ -424,7 +424,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: text_stats
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: "7b0625cb1eef0e1f"
+      skillway/a-new-contract-needs-a-new-version: "9d5381495421b9f4"
   template:
     metadata:
       labels:
@@ -432,7 +432,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: text_stats
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: "7b0625cb1eef0e1f"
+        skillway/a-new-contract-needs-a-new-version: "9d5381495421b9f4"
       annotations:
         skillway/config: "832ba378848b02ef"
     spec:

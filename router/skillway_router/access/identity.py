@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from skillway.contract import check_name
+from skillway.contract import check_route_name
 from skillway.errors import Forbidden
 from skillway.hints import quoted
 
@@ -47,7 +47,7 @@ ANONYMOUS = Identity("", frozenset({ADMIN, READ_RUNS, f"{CALL}:*", f"{REGISTER}:
 def check_scope(scope: str) -> str:
     action, _, name = scope.partition(":")
     if action in (CALL, REGISTER) and name:
-        return scope if name == "*" else f"{action}:{check_name(name)}"
+        return scope if name == "*" else f"{action}:{check_route_name(name)}"
     if scope not in (ADMIN, READ_RUNS):
         raise ValueError(
             f"{quoted(scope)} is not a scope: use call:NAME, call:*, register:NAME, register:*, "

@@ -12,10 +12,11 @@ from pydantic import (
 )
 
 from skillway.contract import full_version
+from skillway.durations import Duration
 from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
 from skillway.wire import addresses
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD
-from skillway_router.config.durations import Duration
+from skillway_router.config.backends import Backends, EffectsByPart
 from skillway_router.config.kubernetes import Kubernetes, Workload
 from skillway_router.config.rollout import RolloutPolicy
 from skillway_router.config.section import (
@@ -25,6 +26,7 @@ from skillway_router.config.section import (
     OneOrMore,
     Port,
     Positive,
+    RouteName,
     Section,
     Variable,
 )
@@ -51,12 +53,16 @@ class BreakerPolicy(Section):
 
 class Route(Section):
     weights: dict[str, float] = {}
-    fallback: OneOrMore[Name] = []
+    fallback: OneOrMore[RouteName] = []
     timeout: Duration | None = None
     retries: Count = 2
     max_queue: Count = 1024
     breaker: BreakerPolicy = BreakerPolicy()
     rate_limit: RateLimit | None = None
+    backends: Backends = {}
+    backend_tls: str = "mesh"
+    forward_authorization: bool = False
+    effects: EffectsByPart = {}
     rollout: RolloutPolicy = RolloutPolicy()
 
     @field_validator("weights")
@@ -117,7 +123,7 @@ class Config(Section):
     limits: Limits = Limits()
     discovery: Discovery = Discovery()
     services: dict[Name, ServiceEntry] = {}
-    routes: dict[Name, Route] = {}
+    routes: dict[RouteName, Route] = {}
     webhooks: list[Webhook] = []
     kubernetes: Kubernetes = Kubernetes()
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from skillway_router.config.durations import Duration
+from skillway.durations import Duration
 from skillway_router.config.section import Count, Positive, Section
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from skillway.contract import check_name
+from skillway.contract import check_name, check_route_name
 from skillway.hints import suggest
 from skillway.wire import addresses
 
@@ -29,6 +29,7 @@ def _not_a_switch(value: object) -> object:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
+RouteName = Annotated[str, AfterValidator(check_route_name)]
 Address = Annotated[str, AfterValidator(_check_address)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
 NotASwitch = BeforeValidator(_not_a_switch)

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Iterator
 
 from skillway.v1 import directory_pb2 as pb
+from skillway.v1.contract_pb2 import Effects
 from skillway.v1.directory_pb2_grpc import DirectoryServicer
 from skillway.v1.service_pb2 import DescribeRequest
 from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
-from skillway_router.access.identity import ADMIN, CALL
+from skillway_router.access.identity import ADMIN, CALL, Identity
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.credentials import identify
 from skillway_router.fleet.fleet import Fleet
@@ -32,7 +33,7 @@ class DirectoryDoor(DirectoryServicer):
         identity, mesh = await identify(context, self._authenticator), self._dispatcher.mesh
         names = sorted(filter(identity.may_see, mesh.catalog.services))
         return pb.ListServicesResponse(
-            services=[_service_status(name, mesh) for name in names],
+            services=[_service_status(name, mesh, identity) for name in names],
             unused=[
                 pb.UnusedAddress(address=address, reason=contact.excuse)
                 for address, contact in sorted(self._fleet.contacts.items())
@@ -50,7 +51,7 @@ class DirectoryDoor(DirectoryServicer):
             raise identity.lacks(f"{CALL}:{request.name}", ADMIN)
         mesh.catalog.find_stable(request.name, identity.may_see)
         versions = mesh.catalog.services[request.name]
-        status = _service_status(request.name, mesh)
+        status = _service_status(request.name, mesh, identity)
         instances = (each for version in versions.values() for each in version.instances)
         entries = (each for version in status.versions for each in version.instances)
         # An instance may fail to answer, or go: then gRPC cancels the call as its channel closes.
@@ -59,15 +60,17 @@ class DirectoryDoor(DirectoryServicer):
 
 
 async def _add_report(instance: Instance, entry: pb.InstanceStatus) -> None:
-    entry.report.CopyFrom((await instance.stub.Describe(DescribeRequest(), timeout=1)).report)
+    if instance.stub:
+        entry.report.CopyFrom((await instance.stub.Describe(DescribeRequest(), timeout=1)).report)
 
 
-def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
+def _service_status(name: str, mesh: Mesh, identity: Identity) -> pb.ServiceStatus:
     catalog, route = mesh.catalog, mesh.config.route(name)
     shares = choice.shares(name, mesh)
     return pb.ServiceStatus(
         name=name,
         fallback=route.fallback,
+        may_call=identity.may(CALL, name),
         versions=[
             pb.VersionStatus(
                 contract=version.contract.to_proto(),
@@ -75,6 +78,7 @@ def _service_status(name: str, mesh: Mesh) -> pb.ServiceStatus:
                 share=shares.get(version, 0),
                 notes=list(_notes(version, shares.get(version, 0), mesh)),
                 instances=map(_instance_status, version.instances),
+                total_effects=Effects.ValueType(catalog.effects(version)),
             )
             for version in catalog.services[name].values()
         ],

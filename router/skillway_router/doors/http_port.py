@@ -7,60 +7,29 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.datastructures import Headers
-from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from skillway.wire import addresses
+from skillway.gateway.app import HttpApp
+from skillway.gateway.backend import Backend
+from skillway.gateway.origins import OwnPagesOnly
 from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
 
 
-def build_app(is_ready: Callable[[], bool], *, checks_tokens: bool) -> Starlette:
+def build_app(backend: Backend, is_ready: Callable[[], bool], *, checks_tokens: bool) -> ASGIApp:
     async def healthz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ok\n")
 
     async def readyz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ready\n") if is_ready() else PlainTextResponse("not ready\n", 503)
 
-    routes = [Route("/healthz", healthz), Route("/readyz", readyz)]
-    return Starlette(
-        routes=routes, middleware=[Middleware(_SameOriginOnly, any_host=checks_tokens)]
-    )
-
-
-class _SameOriginOnly:
-    """Stops a web page from reaching a mesh on a laptop, directly or by rebinding its own name."""
-
-    def __init__(self, app: ASGIApp, *, any_host: bool) -> None:
-        """Where a token is needed, a page gains nothing by rebinding, and any name will do."""
-        self._app = app
-        self._any_host = any_host
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
-        is_own_origin = origin in (None, f"{scope['scheme']}://{host}")
-        if is_own_origin and (self._any_host or _is_loopback_name(host)):
-            await self._app(scope, receive, send)
-        else:
-            refusal = (
-                "Refused: the Host must be a loopback name, and any Origin must be the same.\n"
-            )
-            await PlainTextResponse(refusal, 403)(scope, receive, send)
-
-
-def _is_loopback_name(host: str) -> bool:
-    try:
-        return addresses.is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
+    app = HttpApp(backend, [Route("/healthz", healthz), Route("/readyz", readyz)])
+    # Where a token is needed, a page gains nothing by rebinding, and any name will do.
+    return OwnPagesOnly(app, ["*"] if checks_tokens else [], [], "Set `auth` to allow others.")
 
 
 class _Server(uvicorn.Server):
@@ -94,6 +63,9 @@ async def serving(
         log_level="warning",
         lifespan="off",
         ws="none",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
         ssl_context_factory=(lambda *_: _rotating_context(certificates)) if certificates else None,
         timeout_graceful_shutdown=1,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from skillway.errors import Unavailable
+from skillway.gateway.backend import Request
 from skillway.v1 import router_pb2 as pb
 from skillway.v1.link_pb2 import LinkMessage
 from skillway.v1.router_pb2_grpc import RouterServicer
@@ -14,7 +14,6 @@ from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.convoy import Convoy
 from skillway_router.doors.credentials import metadata_of
 from skillway_router.doors.links import LinkDoor
-from skillway_router.routing.call import Request
 from skillway_router.routing.dispatcher import Dispatcher
 
 
@@ -51,8 +50,7 @@ class InvokeDoor(RouterServicer):
     ) -> pb.InvokeResponse:
         metadata = metadata_of(context)
         identity = await self._authenticator.identify(metadata.get("authorization", ""))
-        if self._links.draining:
-            raise Unavailable("This router is shutting down. Try again.")
+        self._dispatcher.check_open()
         await self._convoy.join(others_running=self._dispatcher.runs_in_flight > 0)
         answer = await self._dispatcher.serve_root(
             Request(

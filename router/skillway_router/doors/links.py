@@ -4,12 +4,13 @@ import random
 from typing import Any
 
 from skillway.errors import Unauthenticated
+from skillway.gateway.backend import Request
 from skillway.wire.endpoints import RpcContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.sessions import Terms
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.credentials import metadata_of
-from skillway_router.routing.call import Answer, Request
+from skillway_router.routing.call import Answer
 from skillway_router.routing.dispatcher import Dispatcher
 
 _SHORTEST_LIFE = 0.1

@@ -18,7 +18,11 @@ class Passenger(Protocol):
 
 class Instance:
     def __init__(
-        self, address: str, contract: Contract, transport: Transport, stub: "ServiceAsyncStub"
+        self,
+        address: str,
+        contract: Contract,
+        transport: Transport,
+        stub: "ServiceAsyncStub | None" = None,
     ) -> None:
         self.address = address
         self.contract = contract

@@ -10,6 +10,7 @@ from skillway.errors import (
     InvalidInput,
     LimitExceeded,
 )
+from skillway.gateway.backend import Request
 from skillway.schema import Mismatch, TooDeep
 from skillway.wire.link import check_payload_size
 from skillway_router.access.identity import CALL, Identity
@@ -17,7 +18,7 @@ from skillway_router.config.model import Limits
 from skillway_router.config.security import RateLimit
 from skillway_router.fleet.version import Version
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Call, Request, Run, nested_key
+from skillway_router.routing.call import Call, Run, nested_key
 from skillway_router.routing.mesh import Mesh
 
 _TRACEPARENT = re.compile(

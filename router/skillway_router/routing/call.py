@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from skillway.wire.streaming import Emit
+from skillway.gateway.backend import Request
 from skillway_router.access.identity import Identity
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
@@ -16,21 +16,6 @@ if TYPE_CHECKING:
 
 # One failure that may hit many of a run's calls at once: a lost instance, or a bad new version.
 Cause = Instance | Version | None
-
-
-@dataclass(slots=True)
-class Request:
-    """What a door hands over. Empty text means unset."""
-
-    target: str
-    payload: bytes
-    version: str = ""
-    sticky_key: str = ""
-    timeout: float | None = None
-    emit: Emit | None = None
-    idempotency_key: str = ""
-    traceparent: str = ""
-    tracestate: str = ""
 
 
 @dataclass(slots=True)

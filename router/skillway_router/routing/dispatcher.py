@@ -13,7 +13,9 @@ from skillway.errors import (
     MeshError,
     MissingDependency,
     Overloaded,
+    Unavailable,
 )
+from skillway.gateway.backend import Request
 from skillway.schema import Mismatch
 from skillway_router.access.identity import Identity
 from skillway_router.access.rates import Rates
@@ -24,7 +26,7 @@ from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Answer, Call, Request
+from skillway_router.routing.call import Answer, Call
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
@@ -33,6 +35,7 @@ from skillway_router.routing.shadow import Shadows
 class Dispatcher:
     def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
+        self.draining = False
         self.shadows = Shadows(self._route)
         self._live = live
         self._mesh = Mesh(
@@ -44,6 +47,11 @@ class Dispatcher:
         if (mesh := self._mesh).config is not self._live.config:
             mesh = self._mesh = replace(mesh, config=self._live.config)
         return mesh
+
+    def check_open(self) -> None:
+        """For every door but links, whose dialers are told to stop instead."""
+        if self.draining:
+            raise Unavailable("This router is shutting down. Try again.")
 
     async def serve_root(self, request: Request, identity: Identity) -> Answer:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""

@@ -10,11 +10,12 @@ from pydantic_core import from_json
 from skillway import tasks
 from skillway.contract import Effects
 from skillway.errors import Blame, MeshError, RateLimited
+from skillway.gateway.backend import Request
 from skillway_router.access.identity import CALL
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Judge
 from skillway_router.routing import admission
-from skillway_router.routing.call import Answer, Call, Request
+from skillway_router.routing.call import Answer, Call
 from skillway_router.routing.mesh import Mesh
 
 MAX_IN_FLIGHT = 32

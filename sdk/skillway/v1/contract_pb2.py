@@ -25,17 +25,17 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1askillway/v1/contract.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\"\x9e\x02\n\x08\x43ontract\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x1f\n\x04kind\x18\x05 \x01(\x0e\x32\x11.skillway.v1.Kind\x12\x19\n\x11input_schema_json\x18\x06 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x07 \x01(\t\x12\x0c\n\x04uses\x18\x08 \x03(\t\x12%\n\x07\x65\x66\x66\x65\x63ts\x18\t \x01(\x0e\x32\x14.skillway.v1.Effects\x12*\n\x07timeout\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\x0fmax_concurrency\x18\x0b \x01(\r*<\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n\nKIND_SKILL\x10\x01\x12\x0e\n\nKIND_AGENT\x10\x02*k\n\x07\x45\x66\x66\x65\x63ts\x12\x17\n\x13\x45\x46\x46\x45\x43TS_UNSPECIFIED\x10\x00\x12\x15\n\x11\x45\x46\x46\x45\x43TS_READ_ONLY\x10\x01\x12\x16\n\x12\x45\x46\x46\x45\x43TS_IDEMPOTENT\x10\x02\x12\x18\n\x14\x45\x46\x46\x45\x43TS_SIDE_EFFECTS\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1askillway/v1/contract.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc0\x02\n\x08\x43ontract\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x1f\n\x04kind\x18\x05 \x01(\x0e\x32\x11.skillway.v1.Kind\x12\x19\n\x11input_schema_json\x18\x06 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x07 \x01(\t\x12\x0c\n\x04uses\x18\x08 \x03(\t\x12%\n\x07\x65\x66\x66\x65\x63ts\x18\t \x01(\x0e\x32\x14.skillway.v1.Effects\x12*\n\x07timeout\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x17\n\x0fmax_concurrency\x18\x0b \x01(\r\x12\x0b\n\x03rpc\x18\x0c \x01(\t\x12\x13\n\x0b\x64\x65scriptors\x18\r \x01(\x0c*S\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x0e\n\nKIND_SKILL\x10\x01\x12\x0e\n\nKIND_AGENT\x10\x02\x12\x15\n\x11KIND_PASS_THROUGH\x10\x03*k\n\x07\x45\x66\x66\x65\x63ts\x12\x17\n\x13\x45\x46\x46\x45\x43TS_UNSPECIFIED\x10\x00\x12\x15\n\x11\x45\x46\x46\x45\x43TS_READ_ONLY\x10\x01\x12\x16\n\x12\x45\x46\x46\x45\x43TS_IDEMPOTENT\x10\x02\x12\x18\n\x14\x45\x46\x46\x45\x43TS_SIDE_EFFECTS\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skillway.v1.contract_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KIND']._serialized_start=364
-  _globals['_KIND']._serialized_end=424
-  _globals['_EFFECTS']._serialized_start=426
-  _globals['_EFFECTS']._serialized_end=533
+  _globals['_KIND']._serialized_start=398
+  _globals['_KIND']._serialized_end=481
+  _globals['_EFFECTS']._serialized_start=483
+  _globals['_EFFECTS']._serialized_end=590
   _globals['_CONTRACT']._serialized_start=76
-  _globals['_CONTRACT']._serialized_end=362
+  _globals['_CONTRACT']._serialized_end=396
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,10 @@ class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType],
     """Calls nothing else in the mesh."""
     KIND_AGENT: _Kind.ValueType  # 2
     """Calls the services that it `uses`, which takes `Service.Link`."""
+    KIND_PASS_THROUGH: _Kind.ValueType  # 3
+    """Some other gRPC service, named in full, whose calls pass through as bytes.
+    Only the router makes such a contract.
+    """
 
 class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
     """Whether a service calls others."""
@@ -40,6 +44,10 @@ KIND_SKILL: Kind.ValueType  # 1
 """Calls nothing else in the mesh."""
 KIND_AGENT: Kind.ValueType  # 2
 """Calls the services that it `uses`, which takes `Service.Link`."""
+KIND_PASS_THROUGH: Kind.ValueType  # 3
+"""Some other gRPC service, named in full, whose calls pass through as bytes.
+Only the router makes such a contract.
+"""
 Global___Kind: _TypeAlias = Kind  # noqa: Y015
 
 class _Effects:
@@ -87,6 +95,8 @@ class Contract(_message.Message):
     EFFECTS_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
     MAX_CONCURRENCY_FIELD_NUMBER: _builtins.int
+    RPC_FIELD_NUMBER: _builtins.int
+    DESCRIPTORS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What callers ask for: a letter, then up to 62 letters, digits, `_` or `-`."""
     version: _builtins.str
@@ -105,6 +115,15 @@ class Contract(_message.Message):
     """The effects of the service's own code. Unset means `EFFECTS_SIDE_EFFECTS`."""
     max_concurrency: _builtins.int
     """How many calls a router sends to one instance at once. Unset means 256."""
+    rpc: _builtins.str
+    """For a skill that a protobuf service declares: its unary method, as
+    "package.Service/Method". The router then serves that method too, and turns
+    its messages into JSON and back by the standard mapping, with proto names.
+    """
+    descriptors: _builtins.bytes
+    """A `google.protobuf.FileDescriptorSet` that defines `rpc`, or the service of a
+    pass-through, with each file after those that it imports.
+    """
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Free labels."""
@@ -133,10 +152,12 @@ class Contract(_message.Message):
         effects: Global___Effects.ValueType = ...,
         timeout: _duration_pb2.Duration | None = ...,
         max_concurrency: _builtins.int = ...,
+        rpc: _builtins.str = ...,
+        descriptors: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "descriptors", b"descriptors", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "rpc", b"rpc", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -129,8 +129,11 @@ class ServiceStatus(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
     FALLBACK_FIELD_NUMBER: _builtins.int
+    MAY_CALL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The service's name."""
+    may_call: _builtins.bool
+    """Whether the token that asked may call it."""
     @_builtins.property
     def versions(self) -> _containers.RepeatedCompositeFieldContainer[Global___VersionStatus]:
         """Lowest first."""
@@ -145,10 +148,11 @@ class ServiceStatus(_message.Message):
         name: _builtins.str = ...,
         versions: _abc.Iterable[Global___VersionStatus] | None = ...,
         fallback: _abc.Iterable[_builtins.str] | None = ...,
+        may_call: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback", b"fallback", "name", b"name", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback", b"fallback", "may_call", b"may_call", "name", b"name", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,10 +169,13 @@ class VersionStatus(_message.Message):
     SHARE_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     INSTANCES_FIELD_NUMBER: _builtins.int
+    TOTAL_EFFECTS_FIELD_NUMBER: _builtins.int
     stable: _builtins.bool
     """Calls go here unless weights or a pin say otherwise."""
     share: _builtins.float
     """Its part of the calls that are not pinned, from 0 to 1."""
+    total_effects: _contract_pb2.Effects.ValueType
+    """The worst of its own effects and those of everything that it uses."""
     @_builtins.property
     def contract(self) -> _contract_pb2.Contract:
         """What the version promises."""
@@ -189,10 +196,11 @@ class VersionStatus(_message.Message):
         share: _builtins.float = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         instances: _abc.Iterable[Global___InstanceStatus] | None = ...,
+        total_effects: _contract_pb2.Effects.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["contract", b"contract"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contract", b"contract", "instances", b"instances", "notes", b"notes", "share", b"share", "stable", b"stable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contract", b"contract", "instances", b"instances", "notes", b"notes", "share", b"share", "stable", b"stable", "total_effects", b"total_effects"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,6 +28,10 @@ _SERVER: Options = [
     ("grpc.server.max_pending_requests_hard_limit", 1_000_000),
 ]
 KEEPALIVE: Options = [("grpc.keepalive_time_ms", 10_000), ("grpc.http2.max_pings_without_data", 0)]
+QUICK_RECONNECT: Options = [
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+]
 UNLIMITED = -1
 
 
@@ -46,10 +50,18 @@ def dial(
     """A channel of `api`, which is `grpc` for a blocking one."""
     # The scheme is spelt out so that a host called "unix" stays a host.
     target = f"dns:///{address}"
-    options = [*_CHANNEL, ("grpc.max_receive_message_length", max_message), *extra]
+    options = [*dict([*_CHANNEL, ("grpc.max_receive_message_length", max_message), *extra]).items()]
     if credentials:
         return api.secure_channel(target, credentials, options)
     return api.insecure_channel(target, options)
+
+
+async def is_reachable(channel: grpc.aio.Channel) -> bool:
+    """Connect, unless the channel is connected or has just failed to."""
+    states = grpc.ChannelConnectivity
+    while (state := channel.get_state(try_to_connect=True)) in (states.IDLE, states.CONNECTING):
+        await channel.wait_for_state_change(state)
+    return state is states.READY
 
 
 def new_server(

@@ -1,11 +1,13 @@
 """Errors as they cross the wire: a frame on a link, a status on plain gRPC."""
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
@@ -13,6 +15,7 @@ from skillway.errors import Blame, MeshError, SkillError
 from skillway.v1.link_pb2 import FailureFrame
 from skillway.wire.endpoints import RpcContext
 
+M = TypeVar("M", bound=Message)
 Q = TypeVar("Q")
 R = TypeVar("R")
 
@@ -103,11 +106,26 @@ def as_status(
 
 def error_info(error: grpc.RpcError) -> error_details_pb2.ErrorInfo | None:
     """The `ErrorInfo` of a failed plain call, if it has one."""
-    info = error_details_pb2.ErrorInfo()
+    return _detail(error, error_details_pb2.ErrorInfo())
+
+
+def from_status(status: grpc.RpcError) -> MeshError | None:
+    """What `set_status` was given, or None if the status did not come from there."""
+    if not (info := error_info(status)):
+        return None
+    error = rebuild(info.reason, status.code(), status.details() or "", custom=False)
+    error.service, error.run_id = info.metadata["service"], info.metadata["run_id"]
+    error.started = info.metadata["started"] != "false"
+    if retry := _detail(status, error_details_pb2.RetryInfo()):
+        error.retry_after = retry.retry_delay.ToNanoseconds() / 1e9
+    return error
+
+
+def _detail(error: grpc.RpcError, wanted: M) -> M | None:
     trailers: Any = error.trailing_metadata() or ()
     for key, value in trailers:
         if key == "grpc-status-details-bin":
-            details = status_pb2.Status.FromString(value).details
-            if any(detail.Unpack(info) for detail in details):
-                return info
+            with contextlib.suppress(DecodeError):
+                if any(each.Unpack(wanted) for each in status_pb2.Status.FromString(value).details):
+                    return wanted
     return None

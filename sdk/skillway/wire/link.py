@@ -41,10 +41,14 @@ class ProtocolError(Exception):
 
 def check_payload_size(payload: bytes, limit: int, what: str) -> None:
     if len(payload) > limit:
-        raise LimitExceeded(
-            f"The {what} is {len(payload):,} bytes, past limits.max_payload ({limit:,}). "
-            "Send a reference to the data instead, or raise that limit on the router."
-        )
+        raise payload_too_large(len(payload), limit, what)
+
+
+def payload_too_large(size: int, limit: int, what: str) -> LimitExceeded:
+    return LimitExceeded(
+        f"The {what} is {size:,} bytes, past limits.max_payload ({limit:,}). "
+        "Send a reference to the data instead, or raise that limit on the router."
+    )
 
 
 class Link:

@@ -67,8 +67,8 @@ class RouterTarget:
 
     def explain(self, error: grpc.RpcError | None) -> MeshError:
         """Why a connection, or a plain call on one, failed."""
-        if error and (info := failures.error_info(error)):
-            return failures.rebuild(info.reason, error.code(), error.details() or "", custom=False)
+        if error and (refusal := failures.from_status(error)):
+            return refusal
         if error and (cause := tls.handshake_failure(error)):
             return RouterUnreachable(
                 f"TLS to {self.address} failed. {CA_VARIABLE} (or `ca`) must be the file of the "

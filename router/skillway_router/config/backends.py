@@ -1,0 +1,39 @@
+"""What a route says of a backend that has no contract of its own."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator
+
+from skillway.contract import Effects, full_version
+from skillway_router.config.section import Address, OneOrMore
+
+# "CLAIMED" accepts what the backend says of itself.
+StatedEffects = Annotated[
+    Literal["READ_ONLY", "IDEMPOTENT", "SIDE_EFFECTS", "CLAIMED"],
+    BeforeValidator(lambda value: str(value).upper()),
+]
+# By gRPC method or MCP tool, where "*" is every other. One word is short for {"*": word}.
+EffectsByPart = Annotated[
+    dict[str, StatedEffects],
+    BeforeValidator(lambda value: {"*": value} if isinstance(value, str) else value),
+]
+
+
+def effects_of(stated: dict[str, str], part: str, claimed: Effects, *, otherwise: str) -> Effects:
+    word = stated.get(part) or stated.get("*", otherwise)
+    return claimed if word == "CLAIMED" else Effects[word]
+
+
+def _check_backends(backends: dict[str, list[str]]) -> dict[str, list[str]]:
+    spelt_out = {full_version(version): listed for version, listed in backends.items()}
+    addresses = [address for listed in backends.values() for address in listed]
+    if len(spelt_out) < len(backends) or len(set(addresses)) < len(addresses):
+        raise ValueError("a version or an address is listed twice")
+    return spelt_out
+
+
+Backends = Annotated[
+    dict[str, OneOrMore[Address]],
+    BeforeValidator(lambda value: {"1.0.0": value} if isinstance(value, str | list) else value),
+    AfterValidator(_check_backends),
+]

@@ -1,0 +1,176 @@
+"""`POST /v1/invoke/{name}`, in plain ASGI since every call takes this path."""
+
+import asyncio
+from urllib.parse import parse_qsl
+
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from skillway import tasks
+from skillway.durations import parse_duration
+from skillway.errors import InvalidInput, MeshError
+from skillway.gateway import problems
+from skillway.gateway.backend import Backend, Request, Response
+from skillway.gateway.problems import BadRequest
+from skillway.hints import quoted, suggest
+from skillway.wire.link import payload_too_large
+
+PARAMETERS = ("version", "sticky_key", "timeout")
+KEEPALIVE_INTERVAL = 15.0  # Proxies drop a stream that is silent for much longer.
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_JSON = (b"content-type", b"application/json")
+
+
+class _CallerLeft(Exception):
+    pass
+
+
+async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, send: Send) -> None:
+    headers = {key: value.decode("latin-1") for key, value in scope["headers"]}
+    authorization, events = headers.get(b"authorization", ""), None
+    try:
+        if scope["method"] != "POST":
+            raise BadRequest(405, "Call a service with POST.", allow="POST")
+        await backend.admit(authorization)
+        request = _request(name, scope["query_string"], headers)
+        request.payload = await _read_body(headers, receive, backend.max_payload)
+        if "text/event-stream" in headers.get(b"accept", ""):
+            events = _EventStream(send)
+            request.emit = events.emit
+        body = _body_of(await _invoke(backend, request, authorization, receive, events))
+    except MeshError as error:
+        if events and events.has_begun:
+            await events.send(b"error", problems.body_of(error), is_last=True)
+        else:
+            await problems.response_for(error)(scope, receive, send)
+    except _CallerLeft:
+        pass
+    else:
+        if events:
+            await events.send(b"result", body, is_last=True)
+        else:
+            length = (b"content-length", b"%d" % len(body))
+            await send({"type": "http.response.start", "status": 200, "headers": [_JSON, length]})
+            await send({"type": "http.response.body", "body": body})
+
+
+def _request(name: str, query: bytes, headers: dict[bytes, str]) -> Request:
+    request = Request(
+        name,
+        b"",
+        idempotency_key=headers.get(b"idempotency-key", ""),
+        traceparent=headers.get(b"traceparent", ""),
+        tracestate=headers.get(b"tracestate", ""),
+    )
+    if not query:
+        return request
+    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+    given = dict(pairs)
+    if unknown := sorted(given.keys() - PARAMETERS):
+        raise InvalidInput(
+            f"There is no parameter {quoted(unknown[0])}; the input goes in the body. "
+            + suggest(unknown[0], PARAMETERS)
+        )
+    if len(given) < len(pairs):
+        raise InvalidInput("A parameter is given twice. Give each once.")
+    request.version, request.sticky_key = given.get("version", ""), given.get("sticky_key", "")
+    try:
+        request.timeout = parse_duration(given["timeout"]) if "timeout" in given else None
+    except ValueError as error:
+        raise InvalidInput(f"The timeout is wrong: {error}.") from None
+    return request
+
+
+async def _read_body(headers: dict[bytes, str], receive: Receive, limit: int) -> bytes:
+    # A web page cannot send this type to another origin without asking first.
+    if headers.get(b"content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise BadRequest(415, "Send the input as JSON, with Content-Type: application/json.")
+    if headers.get(b"content-encoding", "identity") != "identity":
+        raise BadRequest(415, "Send the input as it is, with no Content-Encoding.")
+    declared = headers.get(b"content-length", "")
+    if declared.isdecimal() and float(declared) > limit:
+        raise payload_too_large(int(declared[:20]), limit, "input")
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise _CallerLeft
+        chunks.append(chunk := message.get("body", b""))
+        if (size := size + len(chunk)) > limit:
+            raise payload_too_large(size, limit, "input")
+        if not message.get("more_body"):
+            return b"".join(chunks).removeprefix(_BYTE_ORDER_MARK) or b"{}"
+
+
+async def _invoke(
+    backend: Backend,
+    request: Request,
+    authorization: str,
+    receive: Receive,
+    events: "_EventStream | None",
+) -> Response:
+    """Raises `_CallerLeft`, having cancelled the run, if the caller hangs up first."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        patience.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as patience:
+            watcher = asyncio.create_task(watch())
+            try:
+                if not events:
+                    return await backend.invoke(request, authorization)
+                async with tasks.background(events.keep_alive()):
+                    return await backend.invoke(request, authorization)
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise _CallerLeft from None
+
+
+def _body_of(response: Response) -> bytes:
+    facts = {
+        "run_id": response.run_id,
+        "served_by": response.served_by,
+        "version": response.version,
+        "elapsed_seconds": round(response.elapsed, 6),
+    }
+    return b'{"output":%b,%b' % (response.output, to_json(facts)[1:])
+
+
+class _EventStream:
+    """It begins with its first event, so that an earlier failure still gets a status."""
+
+    def __init__(self, send: Send) -> None:
+        self.has_begun = False
+        self._send = send
+        self._turn = asyncio.Lock()
+
+    async def emit(self, kind: str, data: bytes) -> None:
+        # The kind is the service's text, so it goes in the data and cannot pass for our names.
+        await self.send(b"event", b'{"kind":%b,"data":%b}' % (to_json(kind), data))
+
+    async def send(self, name: bytes, data: bytes, *, is_last: bool = False) -> None:
+        line = data.replace(b"\n", b" ").replace(b"\r", b" ")  # In JSON, these are only spacing.
+        await self._write(b"event: %b\ndata: %b\n\n" % (name, line), is_last=is_last)
+
+    async def keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(KEEPALIVE_INTERVAL)
+            await self._write(b":\n\n", is_last=False)
+
+    async def _write(self, chunk: bytes, *, is_last: bool) -> None:
+        async with self._turn:
+            if not self.has_begun:
+                self.has_begun = True
+                headers = [
+                    (b"content-type", b"text/event-stream"),
+                    (b"cache-control", b"no-store"),
+                    (b"x-accel-buffering", b"no"),
+                ]
+                await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self._send(
+                {"type": "http.response.body", "body": chunk, "more_body": not is_last}
+            )
