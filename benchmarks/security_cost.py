@@ -23,7 +23,7 @@ TARGET = 0.8
 def measure(rounds: int, seconds: float) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         vault = Vault(folder := Path(scratch))
-        list(vault.prepare([], renew=False, new_signing_key=False))
+        vault.prepare()
         tls = {role: folder / role for role in ("front", "router", "service")}
         mesh = partial(testing.mesh, services.count, services.echo, log_level="warning")
         with mesh(auth={"keys": folder / "public"}, tls=tls) as guarded, mesh() as plain:

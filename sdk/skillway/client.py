@@ -16,7 +16,7 @@ from skillway.v1.router_pb2_grpc import RouterStub
 from skillway.wire import endpoints, sessions
 from skillway.wire.link import Link
 from skillway.wire.outgoing import Outgoing
-from skillway.wire.router_target import RouterTarget, Token
+from skillway.wire.router_target import Metadata, RouterTarget, Token
 
 # A load balancer may go on offering a router for a moment after that has begun to shut down.
 HANDOVER_PATIENCE = 2.0
@@ -88,10 +88,11 @@ class AsyncClient(Caller):
         self._link, give_up_at = None, time.monotonic() + patience
         error: Exception = self._target.explain(None)
         try:
+            metadata = await self._target.fetch_metadata()
             while True:
                 link = Link()
                 with contextlib.suppress(ConnectionError):
-                    return await self._hold(link, dialing)
+                    return await self._hold(link, metadata, dialing)
                 error = refusal = self._target.explain(link.failure)
                 if refusal.code is not grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up_at:
                     return None
@@ -102,9 +103,10 @@ class AsyncClient(Caller):
             if not dialing.done():
                 dialing.set_result(error)
 
-    async def _hold(self, link: Link, dialing: asyncio.Future[Exception | None]) -> None:
+    async def _hold(
+        self, link: Link, metadata: Metadata, dialing: asyncio.Future[Exception | None]
+    ) -> None:
         target = self._target
-        metadata = await target.fetch_metadata()
         async with (
             endpoints.dial(self.address, target.credentials(), *endpoints.KEEPALIVE) as channel,
             sessions.dialed(RouterStub(channel).Link, link, metadata),

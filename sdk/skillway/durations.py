@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, PlainSerializer
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.hints import quoted
 
-_UNITS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _NUMBER = r"(\d{1,12}(?:\.\d{1,12})?|\.\d{1,12})"
-_PART = rf"{_NUMBER} ?(ms|s|m|h) ?"
+_PART = rf"{_NUMBER} ?(ms|s|m|h|d) ?"
 
 
 def parse_duration(value: object) -> float:
@@ -21,7 +21,7 @@ def parse_duration(value: object) -> float:
     elif re.fullmatch(f"(?:{_PART}){{1,4}}", text):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
     else:
-        raise ValueError(f"{quoted(text)} is not a duration: write it like 5, 5s, 500ms or 2m")
+        raise ValueError(f"{quoted(text)} is not a duration: write it like 5, 5s, 500ms, 2m or 8h")
     if not 0 < seconds <= LONGEST_TIMEOUT:
         raise ValueError(f"a duration must be above zero and at most 30 days, not {text}")
     return seconds

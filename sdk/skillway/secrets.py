@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-_SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth"
+_SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth|authorization"
 _SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
+_SURE_NAME = re.compile(r"pass|secret|credential|api_?key|authorization", re.IGNORECASE)
+_ASSIGNED = re.compile(r"(password|secret|token|api_?key)=\S", re.IGNORECASE)
+_SHORTEST_KEY = 16
 _SHORTEST_SECRET = 6  # Hiding "1" or "true" wherever it appears would garble everything.
 MASK = "[hidden]"
 
@@ -15,7 +18,8 @@ _known: list[str] = []
 
 def is_secret_name(name: str) -> bool:
     # The `auth` settings are public, and hiding an audience such as "skillway" would garble logs.
-    return bool(_SECRET_NAME.search(name)) and "SKILLWAY_AUTH__" not in name
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+    return bool(_SECRET_NAME.search(words)) and "SKILLWAY_AUTH__" not in name
 
 
 def remember(values: Mapping[str, Any]) -> None:
@@ -26,19 +30,23 @@ def remember(values: Mapping[str, Any]) -> None:
 
 
 def find_in(values: Mapping[str, Any]) -> str | None:
-    """The name of a value that has a secret's name, or is a URL with a password."""
+    """The name of a value that is plainly a secret. A `sort_key` or `max_token` is not."""
     for name, text in _texts_in("", values):
-        if name and text and (is_secret_name(name) or _URL_PASSWORD.search(text)):
-            return name.removeprefix(".")
+        if name and text:
+            is_named = is_secret_name(name) and (
+                len(text) >= _SHORTEST_KEY or _SURE_NAME.search(name)
+            )
+            if is_named or _URL_PASSWORD.search(text) or _ASSIGNED.search(text):
+                return name.removeprefix(".")
     return None
 
 
 def _texts_in(name: str, value: Any) -> Iterator[tuple[str | None, str]]:
-    """Each text and its name, which is None for a `SecretStr`."""
+    """Each text or number and its name, which is None for a `SecretStr`."""
     if hasattr(value, "get_secret_value"):
         yield None, str(value.get_secret_value())
-    elif isinstance(value, str):
-        yield name, value
+    elif type(value) in (str, int):
+        yield name, str(value)
     elif isinstance(value, Mapping):
         for key, member in value.items():
             yield from _texts_in(f"{name}.{key}", member)

@@ -6,6 +6,7 @@ import json
 import pytest
 from ruamel.yaml import YAML
 
+from skillway import secrets
 from support.stage import SKILLWAY, Process, eventually
 
 SKILLS = """
@@ -170,6 +171,8 @@ def test_everything_that_kubernetes_would_refuse_is_named_at_once(stage):
         (["--namespace", "default"], {}, "needs its own"),
         (["--only", "on"], {"image": "words:v1"}, "Did you mean 'one'?"),
         ([], {"router": {"resources": {"limits": {"memory": "1GB"}}}}, "is not a quantity"),
+        ([], {"router": {"resources": {"limits": {"gpu x": 1}}}}, "should match pattern"),
+        ([], {"router": {"replicas": 3, "max_replicas": 2}}, "max_replicas is below replicas"),
         ([], {"overrides": {"rotues": {}}}, "skillway.yaml:1: rotues: there is no such key"),
     ],
 )
@@ -194,3 +197,19 @@ def test_the_keys_that_sign_never_reach_the_cluster(stage):
     }
     kept = {file for file in stage.folder.glob("keys/**/*.key") if file.read_bytes() not in sent}
     assert kept == {stage.folder / "keys/signing.key", stage.folder / "keys/authority/tls.key"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "found"),
+    [
+        ({"password": 12345678}, "password"),
+        ({"headers": {"Authorization": "Bearer x"}}, "headers.Authorization"),
+        ({"clientSecret": "x"}, "clientSecret"),
+        ({"token": "0123456789abcdef"}, "token"),
+        ({"dsn": "host=db password=x"}, "dsn"),
+        ({"urls": ["https://api.test/?api_key=x"]}, "urls"),
+        ({"sort_key": "name", "max_tokens": 4096, "stop_token": "</s>", "use_auth": True}, None),
+    ],
+)
+def test_what_is_taken_for_a_secret(settings, found):
+    assert secrets.find_in(settings) == found

@@ -1,10 +1,11 @@
 """Tokens from someone else's issuer."""
 
+import asyncio
 import time
 
 import pytest
 
-from skillway import MeshError, SetupError
+from skillway import MeshError, SetupError, tasks
 from skillway_router.access import keys
 from skillway_router.access.tokens import Authenticator
 from skillway_router.config.layers import Layers
@@ -89,6 +90,9 @@ async def test_made_up_key_ids_do_not_reach_the_issuer(issuer, monkeypatch):
     guard = authenticator(issuer.config)
 
     for number in range(20):
+        impatient = asyncio.create_task(outcome(guard, issuer.token("new", issuer.keys["first"])))
+        await asyncio.sleep(0.01)
+        await tasks.stop(impatient)
         token = issuer.token(f"unknown{number}", issuer.keys["first"])
         assert "not signed by a key" in await outcome(guard, token)
 

@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+from skillway import SetupError
 from skillway_cli.keys import certificates
 from support.keys import Keys
 
@@ -73,3 +74,29 @@ def test_a_mistake_is_named_and_nothing_is_written(stage, arguments, why):
     assert (done.returncode, done.stdout) == (1, "")
     assert why in done.stderr
     assert list(contents(stage.folder)) == ["notes.txt"]
+
+
+def test_an_authority_is_replaced_in_three_steps_that_each_leave_a_working_mesh(tmp_path):
+    keys = Keys(tmp_path)
+    first = keys.read("ca.crt")
+
+    keys.make(new_authority=True)
+    second = keys.read("authority/tls.crt")
+    assert keys.read("service/ca.crt") == keys.read("ca.crt") == first + second
+    with pytest.raises(SetupError, match="--renew first"):
+        keys.make(drop_old_authority=True)
+    keys.make(renew=True)
+    keys.make(drop_old_authority=True)
+
+    assert keys.read("router/ca.crt") == keys.read("ca.crt") == second
+
+
+def test_what_can_be_worked_out_again_is(tmp_path):
+    keys = Keys(tmp_path)
+    before = contents(tmp_path)
+    for file in (keys.ca, *tmp_path.glob("public/*")):
+        file.unlink()
+
+    keys.make()
+
+    assert contents(tmp_path) == before

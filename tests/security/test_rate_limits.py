@@ -111,3 +111,16 @@ def test_a_fallback_keeps_its_own_limit(stage):
     assert "it is at its rate_limit" in failure(client.call, "leaf").message
     assert failure(client.call, "spare").reason == "RATE_LIMITED"
     assert spare.runs == 2
+
+
+def test_a_shadow_takes_only_what_real_calls_leave():
+    rates, rule = Rates(), RateLimit(requests_per_minute=60, burst_capacity=10)
+    copies = 0
+
+    for now in range(0, 1000, 2):
+        assert take(rates, rule, now) == 0
+        while not rates.refusal("main", rule, "", now, is_shadow=True):
+            rates.spend("main", rule, "", now)
+            copies += 1
+
+    assert copies == pytest.approx(500, abs=10)

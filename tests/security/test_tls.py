@@ -190,3 +190,12 @@ def test_the_router_needs_both_tokens_and_tls_beyond_loopback(stage, given, miss
 
     assert done.returncode == 1
     assert f"Set {missing}" in done.stderr
+
+
+@pytest.mark.parametrize(("days_left", "warnings"), [(60, 0), (0.3, 1)])
+def test_a_certificate_near_its_end_is_reported_once_a_day(tmp_path, caplog, days_left, warnings):
+    files = OtherAuthority("mesh").issue("localhost", days=days_left)
+    certificates = tls.Certificates(mount(tmp_path, files))
+
+    assert certificates.current() is certificates.current()
+    assert caplog.text.count("near or past its end") == warnings

@@ -227,6 +227,27 @@ def test_a_client_renews_short_tokens_with_no_failed_call(mesh):
     assert not load.errors
 
 
+def test_a_token_file_can_be_rewritten_under_a_client(mesh, tmp_path):
+    (file := tmp_path / "token").write_text(mesh.keys.token("call:leaf"))
+    admin = Admin(mesh.router.address, token=file, ca=mesh.keys.ca)
+    assert len(admin.services().services) == 1
+
+    file.write_text("")
+    assert len(admin.services().services) == 1
+    file.unlink()
+    assert len(admin.services().services) == 1
+    file.write_text(mesh.keys.token("call:*"))
+    assert len(admin.services().services) == 3
+
+
+def test_a_token_functions_failure_is_not_blamed_on_the_router(mesh):
+    def unreachable_issuer():
+        raise ConnectionError("the issuer is down")
+
+    with pytest.raises(ConnectionError, match="the issuer is down"):
+        as_user(mesh, unreachable_issuer).call("leaf")
+
+
 @pytest.mark.parametrize("form", ["{}\n", "\ufeff{}\r\n", "Bearer {}", "  {}  "])
 def test_a_token_file_may_be_saved_in_the_usual_ways(mesh, tmp_path, form):
     (tmp_path / "token").write_text(form.format(mesh.keys.token("call:leaf")))
@@ -273,8 +294,10 @@ def test_an_instance_serves_only_what_its_token_names_and_keeps_its_lease(stage)
     env = {"SKILLWAY_TOKEN": keys.token("register:leaf", user="team")}
     leaf, impostor = Puppet(stage, "leaf", env=env), Puppet(stage, "payments", env=env)
     stranger = Puppet(stage, "leaf", env={"SKILLWAY_TOKEN": keys.token("call:*")})
+    greedy = Puppet(stage, "leaf", env=env, version="2.0.0", uses=["payments"])
 
     stage.wait_for(leaf)
+    stage.wait_for(greedy, state="needs the scope call:payments")
     stage.wait_for(impostor, state="it serves payments 1.0.0, but")
     eventually(lambda: "This takes the scope 'register:NAME'" in stranger.log)
     with pytest.raises(MeshError, match="Another user"), stage.router.admin.channel() as channel:

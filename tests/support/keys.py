@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from skillway_cli.keys.vault import Vault
+from skillway_cli.keys.vault import Changes, Vault
 
 EVERYTHING = ("call:*", "register:*", "admin")
 PEM = serialization.Encoding.PEM
@@ -25,8 +25,8 @@ class Keys(Vault):
         self.ca = folder / "ca.crt"
         self.make()
 
-    def make(self, *, renew=False, new_signing_key=False):
-        list(self.prepare([], renew=renew, new_signing_key=new_signing_key))
+    def make(self, **changes):
+        self.prepare([], Changes(**changes))
 
     def token(self, *scopes, user="alice", seconds=600):
         return self.sign(user, scopes, seconds)

@@ -40,19 +40,25 @@ def keys(
     new_signing_key: Annotated[
         bool, typer.Option("--new-signing-key", help="Sign with a new key. Old tokens stay good.")
     ] = False,
+    new_authority: Annotated[
+        bool, typer.Option("--new-authority", help="Trust a new authority beside the old one.")
+    ] = False,
+    drop_old_authority: Annotated[
+        bool, typer.Option("--drop-old-authority", help="After --renew, trust only the new one.")
+    ] = False,
     namespace: options.Namespace = None,
     config: options.ConfigFile = None,
     folder: KeysFolder = None,
 ) -> None:
     """Make a mesh's certificates, and the key that signs its tokens. What exists is kept."""
+    from skillway_cli.keys.vault import Changes
     from skillway_cli.kubernetes.names import router_hosts
 
     in_cluster = router_hosts(options.namespace(namespace, config))
     vault = open_vault(folder)
-    made = list(
-        vault.prepare([*in_cluster, *(hosts or ())], renew=renew, new_signing_key=new_signing_key)
-    )
-    output.say(f"Made {', '.join(made)}." if made else "Everything was there already.")
+    wishes = Changes(renew, new_signing_key, new_authority, drop_old_authority)
+    made = vault.prepare([*in_cluster, *(hosts or ())], wishes)
+    output.say(f"Wrote {', '.join(made)}." if made else "Everything was there already.")
     output.say(f"Keep {vault.folder} secret. Callers need only its ca.crt, as SKILLWAY_CA.")
 
 
@@ -62,7 +68,7 @@ def token(
         list[str] | None,
         typer.Option("--scope", help="call:NAME, call:*, register:NAME, runs:read or admin."),
     ] = None,
-    lifetime: Annotated[str, typer.Option(help="Such as 15m or 24h, up to 720h.")] = "1h",
+    lifetime: Annotated[str, typer.Option(help="Such as 15m or 24h, up to 30d.")] = "1h",
     folder: KeysFolder = None,
     as_json: options.AsJson = False,
 ) -> None:

@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jwt
 from cryptography import x509
@@ -26,42 +26,77 @@ from skillway_router.access.keys import OWN_ALGORITHM, OWN_AUDIENCE, OWN_ISSUER,
 T = TypeVar("T")
 
 _SIGNING_KEY = "signing.key"
+_ROLES = ("front", "router", "service")
+
+
+class Changes(NamedTuple):
+    renew: bool = False
+    new_signing_key: bool = False
+    new_authority: bool = False
+    drop_old_authority: bool = False
+
+
+_NONE = Changes()
 
 
 class Vault:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def prepare(self, hosts: Iterable[str], *, renew: bool, new_signing_key: bool) -> Iterator[str]:
-        """Make whatever is missing or asked for, and yield the name of each."""
+    def prepare(self, hosts: Iterable[str] = (), changes: Changes = _NONE) -> list[str]:
+        """Make whatever is missing or asked for, and return the name of each."""
         hosts = ["localhost", "127.0.0.1", "::1", *map(certificates.check_host, hosts)]
-        if not self._has("authority") and not self._has(_SIGNING_KEY):
+        if is_new := not self._has("authority") and not self._has(_SIGNING_KEY):
             if any(self.folder.glob("*")):
                 raise SetupError(f"{self.folder} holds other files. Name a new folder with --keys.")
             self._write(".gitignore", b"*\n")
-            self._write_pair("authority", authority := Pair.authority())
-            self._write(tls.CA_FILE, authority.pem)
-            yield "an authority"
+        if is_new or changes.new_authority:
+            self._write_pair("authority", Pair.authority())
+        return [
+            *self._issue(hosts, renew=changes.renew),
+            *self._spread_trust(only_current=changes.drop_old_authority),
+            *self._publish_signing_key(new=changes.new_signing_key),
+        ]
+
+    def _issue(self, hosts: list[str], *, renew: bool) -> Iterator[str]:
         front = f"front/{tls.CHAIN_FILE}"
         known = self._load(front, certificates.hosts_of) if self._has(front) else []
-        for role, names in (
-            ("front", list(dict.fromkeys(known + hosts))),
-            ("router", [tls.ROUTER_NAME]),
-            ("service", [tls.SERVICE_NAME]),
-        ):
-            is_whole = self._has(f"{role}/{tls.CA_FILE}") and (role != "front" or names == known)
-            if renew or not is_whole:
-                issued = self._authority().issue(
+        wanted = [list(dict.fromkeys(known + hosts)), [tls.ROUTER_NAME], [tls.SERVICE_NAME]]
+        for role, names in zip(_ROLES, wanted, strict=True):
+            is_whole = all(self._has(f"{role}/{file}") for file in (tls.CHAIN_FILE, tls.KEY_FILE))
+            if renew or not is_whole or (role == "front" and names != known):
+                pair = self._authority().issue(
                     f"Skillway {role}", names, for_client=role == "router"
                 )
-                self._write_pair(role, issued)
-                self._write(f"{role}/{tls.CA_FILE}", self.read(tls.CA_FILE))
+                self._write_pair(role, pair)
                 yield f"the {role} certificate"
-        if new_signing_key or not self._has(_SIGNING_KEY):
-            key = certificates.new_key()
-            self._write(f"public/{key_id(key.public_key())}.pem", certificates.public_pem(key))
-            self._write(_SIGNING_KEY, certificates.private_pem(key))
-            yield f"the signing key {key_id(key.public_key())}"
+
+    def _spread_trust(self, *, only_current: bool) -> Iterator[str]:
+        trusted = self.read(tls.CA_FILE) if self._has(tls.CA_FILE) else b""
+        if only_current:
+            for role in _ROLES:
+                issued = self._load(f"{role}/{tls.CHAIN_FILE}", x509.load_pem_x509_certificate)
+                if issued.issuer != self._authority().certificate.subject:
+                    raise SetupError(
+                        f"The {role} certificate is the old authority's. --renew first."
+                    )
+            trusted = b""
+        # The authority may have been put somewhere safer, until it is next needed.
+        if (not trusted or self._has("authority")) and self._authority().pem not in trusted:
+            trusted += self._authority().pem
+        files = [tls.CA_FILE, *(f"{role}/{tls.CA_FILE}" for role in _ROLES)]
+        if stale := [file for file in files if not self._has(file) or self.read(file) != trusted]:
+            for file in stale:
+                self._write(file, trusted)
+            yield tls.CA_FILE
+
+    def _publish_signing_key(self, *, new: bool) -> Iterator[str]:
+        if new or not self._has(_SIGNING_KEY):
+            self._write(_SIGNING_KEY, certificates.private_pem(certificates.new_key()))
+        key = self._load(_SIGNING_KEY, certificates.load_key)
+        if not self._has(public := f"public/{key_id(key.public_key())}.pem"):
+            self._write(public, certificates.public_pem(key))
+            yield f"the signing key of {public}"
 
     def sign(self, user: str, scopes: Iterable[str], seconds: float) -> str:
         key, now = self._load(_SIGNING_KEY, certificates.load_key), time.time()
@@ -86,6 +121,8 @@ class Vault:
             ) from None
 
     def _authority(self) -> Pair:
+        if not self._has("authority"):
+            raise SetupError(f"{self.folder / 'authority'} is missing. Put it back.")
         return Pair(
             self._load(f"authority/{tls.CHAIN_FILE}", x509.load_pem_x509_certificate),
             self._load(f"authority/{tls.KEY_FILE}", certificates.load_key),

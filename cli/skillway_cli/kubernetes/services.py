@@ -1,9 +1,10 @@
 """The manifests of one version of one service."""
 
-import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+
+from google.protobuf.json_format import MessageToDict
 
 from skillway import secrets
 from skillway.host.loader import is_path, split_target
@@ -27,6 +28,7 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
     config, contract, wish = loaded.config, launch.contract, launch.wish
     entry = config.services.get(wish.name or "")
     choices = entry.kubernetes if entry else Workload()
+    choices.check_replicas(replicas := entry.replicas if entry else 1)
     is_built_in = wish.target.startswith(_BUILT_IN)
     if not (
         image := choices.image or (own_image(config) if is_built_in else config.kubernetes.image)
@@ -49,7 +51,7 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
     pods = Pods(
         name=names.workload_name(contract),
         labels=workloads.component("service") | identity,
-        pinned_labels={_CONTRACT_LABEL: workloads.fingerprint(dataclasses.asdict(contract))},
+        pinned_labels={_CONTRACT_LABEL: workloads.fingerprint(MessageToDict(contract.to_proto()))},
         image=image,
         arguments=["serve", contract.name, "--port", str(GRPC_PORT)],
         config=own_file,
@@ -59,7 +61,7 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
         volumes={f"{MOUNTS}/service": workloads.secret_volume(names.tls_secret("service"))},
         requests={"cpu": "100m", "memory": "128Mi"},
         limits={"cpu": "2", "memory": "1Gi"},
-        replicas=entry.replicas if entry else 1,
+        replicas=replicas,
         choices=choices,
         linger=workloads.WITHDRAWAL_SECONDS,
         drain_timeout=config.drain_timeout,

@@ -50,9 +50,7 @@ def within(namespace: str, each: Manifest) -> Manifest:
 
 
 def fingerprint(value: Any) -> str:
-    return hashlib.sha256(
-        json.dumps(value, sort_keys=True, default=bytes.hex).encode()
-    ).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def secret_variable(name: str, secret: str = names.ENV_SECRET, key: str = "") -> Manifest:

@@ -40,7 +40,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: word_count
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: "16651a0714c264f7"
+      skillway/a-new-contract-needs-a-new-version: f1fef846692c2bea
   template:
     metadata:
       labels:
@@ -48,7 +48,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: word_count
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: "16651a0714c264f7"
+        skillway/a-new-contract-needs-a-new-version: f1fef846692c2bea
       annotations:
         skillway/config: "73f3db2ed25903b2"
     spec:
@@ -232,7 +232,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: text_splitter
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: "84f8a09ae95073a8"
+      skillway/a-new-contract-needs-a-new-version: "0c2e4f6430129a93"
   template:
     metadata:
       labels:
@@ -240,7 +240,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: text_splitter
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: "84f8a09ae95073a8"
+        skillway/a-new-contract-needs-a-new-version: "0c2e4f6430129a93"
       annotations:
         skillway/config: "7397ec3bebf8c4f1"
     spec:
@@ -424,7 +424,7 @@ spec:
       app.kubernetes.io/component: service
       skillway/service: text_stats
       skillway/version: "1.0.0"
-      skillway/a-new-contract-needs-a-new-version: "9d5381495421b9f4"
+      skillway/a-new-contract-needs-a-new-version: "9cd370532add73e5"
   template:
     metadata:
       labels:
@@ -432,7 +432,7 @@ spec:
         app.kubernetes.io/component: service
         skillway/service: text_stats
         skillway/version: "1.0.0"
-        skillway/a-new-contract-needs-a-new-version: "9d5381495421b9f4"
+        skillway/a-new-contract-needs-a-new-version: "9cd370532add73e5"
       annotations:
         skillway/config: "832ba378848b02ef"
     spec:

@@ -103,28 +103,35 @@ class IssuerKeys:
         self._auth = auth
         self._on_change = on_change
         self._published = b""
-        self._fetching = asyncio.Lock()
+        self._fetching: asyncio.Task[None] | None = None
         self._next_fetch = 0.0
 
     async def follow(self) -> None:
-        while True:
-            await self.refresh()
-            await asyncio.sleep(5 * JWKS_PAUSE if self.trouble else JWKS_INTERVAL)
+        try:
+            while True:
+                await self.refresh()
+                await asyncio.sleep(5 * JWKS_PAUSE if self.trouble else JWKS_INTERVAL)
+        finally:
+            await tasks.stop(*filter(None, [self._fetching]))
 
     async def refresh(self) -> None:
+        """Callers share one fetch, which goes on even if they give up."""
+        if not self._fetching or (self._fetching.done() and time.monotonic() >= self._next_fetch):
+            self._fetching = asyncio.create_task(self._update())
+        await asyncio.shield(self._fetching)
+
+    async def _update(self) -> None:
         import httpx  # Most routers have no issuer.
 
-        async with self._fetching:
-            if time.monotonic() < self._next_fetch:
-                return
-            try:
-                self._adopt(await self._fetch())
-                self.trouble = None
-            except (httpx.HTTPError, TimeoutError, ValueError, jwt.PyJWTError) as error:
-                cause = str(error).partition("\n")[0] or type(error).__name__
-                if cause != self.trouble:
-                    log.error(f"auth.jwks_url gave no keys, so the last ones stay: {cause}")
-                self.trouble = cause
+        try:
+            self._adopt(await self._fetch())
+            self.trouble = None
+        except (httpx.HTTPError, TimeoutError, ValueError, jwt.PyJWTError) as error:
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            if cause != self.trouble:
+                log.error(f"auth.jwks_url gave no keys, so the last ones stay: {cause}")
+            self.trouble = cause
+        finally:
             self._next_fetch = time.monotonic() + JWKS_PAUSE
 
     async def _fetch(self) -> bytes:

@@ -26,8 +26,12 @@ class Rates:
     def __init__(self) -> None:
         self._routes: defaultdict[str, _Buckets] = defaultdict(_Buckets)
 
-    def refusal(self, name: str, limit: RateLimit, user: str, now: float) -> RateLimited | None:
-        missing = 1 - self._routes[name].level(_key(limit, user), limit, now)
+    def refusal(
+        self, name: str, limit: RateLimit, user: str, now: float, *, is_shadow: bool = False
+    ) -> RateLimited | None:
+        """A shadow's calls leave the lower half of a bucket, so they take only what is spare."""
+        needed = 1 + limit.burst / 2 if is_shadow else 1
+        missing = needed - self._routes[name].level(_key(limit, user), limit, now)
         if missing <= 0:
             return None
         wait = math.ceil(1000 * missing * 60 / limit.requests_per_minute) / 1000

@@ -1,9 +1,9 @@
 """The `kubernetes` sections, which only `skillway k8s render` reads."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from skillway.hints import quoted
 from skillway_router.config.section import Positive, Section
@@ -34,17 +34,27 @@ def _check_quantity(value: object) -> str:
 
 Namespace = Annotated[str, AfterValidator(check_namespace)]
 Image = Annotated[str, AfterValidator(check_image)]
+Resource = Annotated[str, Field(pattern=r"^(cpu|memory|ephemeral-storage|[a-z0-9.-]+/[\w.-]+)$")]
 Quantity = Annotated[str, BeforeValidator(_check_quantity)]
 
 
 class Workload(Section):
     image: Image | None = None
-    resources: dict[Literal["requests", "limits"], dict[str, Quantity]] = {}
+    resources: dict[Literal["requests", "limits"], dict[Resource, Quantity]] = {}
     max_replicas: Positive | None = None
+
+    def check_replicas(self, replicas: int) -> None:
+        if self.max_replicas and self.max_replicas < replicas:
+            raise ValueError("max_replicas is below replicas. Raise it")
 
 
 class RouterWorkload(Workload):
     replicas: Positive = 2
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        self.check_replicas(self.replicas)
+        return self
 
 
 class Kubernetes(Section):

@@ -14,6 +14,7 @@ class Sighting:
 
     names: frozenset[str] = frozenset("*")
     version: str = ""
+    may_use: frozenset[str] = frozenset("*")
     leaving: bool = False  # It will stop soon, but serves until then.
 
     def check(self, contract: Contract) -> None:
@@ -23,6 +24,9 @@ class Sighting:
             raise ValueError(
                 f"it serves {contract.label}, but its labels or its token are for {expected}"
             )
+        for name in contract.uses:
+            if self.may_use.isdisjoint(("*", name)):
+                raise ValueError(f"it uses '{name}', so its token needs the scope call:{name}")
 
 
 Sightings = Mapping[str, Sighting]

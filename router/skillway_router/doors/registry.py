@@ -7,7 +7,7 @@ from skillway.v1 import registry_pb2 as pb
 from skillway.v1.registry_pb2_grpc import RegistryServicer
 from skillway.wire import addresses, failures
 from skillway.wire.endpoints import RpcContext
-from skillway_router.access.identity import REGISTER, Identity
+from skillway_router.access.identity import CALL, REGISTER, Identity
 from skillway_router.access.tokens import Authenticator
 from skillway_router.config.live import LiveConfig
 from skillway_router.discovery.leases import Leases
@@ -31,7 +31,7 @@ class RegistryDoor(RegistryServicer):
     ) -> pb.RegisterResponse:
         identity, address = await self._admit(request.address, context)
         seconds = self._live.config.discovery.lease
-        sighting = Sighting(names=identity.services_for(REGISTER))
+        sighting = Sighting(identity.services_for(REGISTER), may_use=identity.services_for(CALL))
         self._leases.renew(address, sighting, identity.user, seconds)
         contact = self._fleet.contacts.get(address)
         response = pb.RegisterResponse(refusal=contact and contact.refusal)  # type: ignore[arg-type]

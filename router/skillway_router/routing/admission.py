@@ -70,8 +70,8 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
 def check_rate(call: Call, limit: RateLimit, mesh: Mesh) -> None:
     if call.run.is_shadow and not call.parent:
         return  # The call that it copies has paid.
-    draw = call.request.target, limit, call.run.spender, mesh.clock()
-    if refusal := mesh.rates.refusal(*draw):
+    draw = call.request.target, limit, call.run.identity.user, mesh.clock()
+    if refusal := mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow):
         raise refusal
     mesh.rates.spend(*draw)
 

@@ -45,11 +45,6 @@ class Run:
     is_shadow: bool = False
     _paid_for: tuple[Cause, ...] = ()
 
-    @property
-    def spender(self) -> str:
-        """Whose rate limits it draws on. A shadow is the operator's doing, and not the user's."""
-        return "" if self.is_shadow else self.identity.user
-
     def can_retry(self, cause: Cause) -> bool:
         return self.retries_left > 0 or cause in self._paid_for
 

@@ -73,7 +73,7 @@ class Itinerary:
     def _pay_fallback(self, name: str) -> None:
         limit = self.mesh.config.route(name).rate_limit
         if limit and all(each.contract.name != name for each in self.tried):
-            self.mesh.rates.spend(name, limit, self.call.run.spender, self.mesh.clock())
+            self.mesh.rates.spend(name, limit, self.call.run.identity.user, self.mesh.clock())
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
         """Raises the call's error unless it is safe, and worthwhile, to try elsewhere."""
@@ -206,7 +206,8 @@ class Itinerary:
         limit = mesh.config.route(name).rate_limit
         if not limit or name == call.request.target:  # The target was paid for on admission.
             return False
-        return mesh.rates.refusal(name, limit, call.run.spender, mesh.clock()) is not None
+        draw = name, limit, call.run.identity.user, mesh.clock()
+        return mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow) is not None
 
     def _final_error(self) -> MeshError:
         error = self._error or self._no_instance()

@@ -36,6 +36,7 @@ class RouterTarget:
             file = os.environ.get(TOKEN_FILE_VARIABLE)
             token = os.environ.get(TOKEN_VARIABLE) or (Path(file) if file else "")
         self._token = token
+        self._last_good: Metadata = ()
         self._ca = os.environ.get(CA_VARIABLE, "") if ca is None else ca
         # So a token never crosses a network in the clear.
         self._uses_tls = bool(self._ca) or not addresses.is_loopback(host)
@@ -53,6 +54,15 @@ class RouterTarget:
             raise SetupError(f"The CA file {file} is wrong: {cause or error.strerror}.") from None
 
     def metadata(self) -> Metadata:
+        """The last good token outlives a file that is being rewritten, or a function's bad day."""
+        try:
+            self._last_good = self._fresh_metadata() or self._last_good
+        except Exception:
+            if not self._last_good:
+                raise
+        return self._last_good
+
+    def _fresh_metadata(self) -> Metadata:
         token = self._read_token().strip().removeprefix("Bearer ")
         if not re.fullmatch(rf"[\w.=+/-]{{0,{MAX_TOKEN_LENGTH}}}", token, re.ASCII):
             raise SetupError(

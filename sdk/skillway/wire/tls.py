@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import grpc
@@ -32,8 +32,9 @@ class Certificates:
         """Raises `SetupError` if the folder is not usable."""
         self.folder = folder
         self._name = name
-        self._bundle = self._checked(self._read())
         self._complaint = ""
+        self._warn_at = datetime.max.replace(tzinfo=UTC)
+        self._bundle = self._checked(self._read())
 
     def current(self) -> Bundle:
         """What the folder holds or, while that is broken or half written, the last good one."""
@@ -45,6 +46,9 @@ class Certificates:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 log.error("keeping the last good certificate: %s", error)
+        if (now := datetime.now(UTC)) > self._warn_at:
+            self._warn_at = now + timedelta(days=1)
+            log.warning("the certificate in %s is near or past its end. Renew it", self.folder)
         return self._bundle
 
     def for_server(self) -> grpc.ServerCredentials:
@@ -114,6 +118,7 @@ class Certificates:
         ]
         if self._name and self._name not in names:
             raise SetupError(f"{file} must have the DNS name {self._name}. It has {names}.")
+        self._warn_at = expiry - (expiry - certificate.not_valid_before_utc) / 10
         return bundle
 
 
