@@ -14,6 +14,7 @@ from skillway_cli.commands import (
     init,
     k8s,
     keys,
+    proto,
     rollout,
     running,
     services,
@@ -37,6 +38,7 @@ app.add_typer(rollout.app, name="rollout")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)
+app.command()(proto.proto)
 app.command()(keys.keys)
 app.command()(keys.token)
 app.add_typer(k8s.app, name="k8s")

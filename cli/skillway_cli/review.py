@@ -102,6 +102,8 @@ def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator
                 f"{contract.label} uses {absent(n)}" for n in contract.uses if n not in known
             )
     for name, route in loaded.config.routes.items():
+        if route.backends or "." in name:  # A pass-through, which runs elsewhere.
+            continue
         if name not in known:
             yield f"{loaded.origin('routes', name).label}: the route is for {absent(name)}"
         elif unknown := route.weights.keys() - (versions := [c.version for c in known[name]]):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import grpc
 import structlog
+from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
 from skillway import tasks
 from skillway.errors import SetupError, StoreUnavailable
@@ -30,9 +31,11 @@ from skillway_router.discovery.static import StaticAddresses
 from skillway_router.doors import grpc_port, http_port
 from skillway_router.doors.admin import AdminDoor
 from skillway_router.doors.directory import DirectoryDoor
+from skillway_router.doors.dynamic import DynamicDoors
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
 from skillway_router.doors.local import LocalRouter
+from skillway_router.doors.reflection import ReflectionDoor
 from skillway_router.doors.registry import RegistryDoor
 from skillway_router.events.bus import Bus
 from skillway_router.events.webhooks import post_webhooks
@@ -76,6 +79,7 @@ class Router:
         self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
         self._links = Acceptor(max_payload=config.limits.max_payload)
         self._invoke_door = InvokeDoor(self._dispatcher, self._authenticator, self._links)
+        self._dynamic_doors = DynamicDoors(self._dispatcher, self._authenticator)
         self._leases = Leases()
         nested = LinkDoor(self._dispatcher, self._authenticator).serve_agent
         self.fleet = Fleet(
@@ -150,6 +154,9 @@ class Router:
         add_RegistryServicer_to_server(registry, server)
         add_AdminServicer_to_server(AdminDoor(self._rollouts, dispatcher, guard), server)
         self._health.add_to(server)
+        reflection = ReflectionDoor(self._health.listed, self.catalog, guard)
+        add_ServerReflectionServicer_to_server(reflection, server)  # type: ignore[no-untyped-call]
+        server.add_generic_rpc_handlers([self._dynamic_doors])
 
     @contextlib.contextmanager
     def _address_file(self) -> Iterator[None]:

@@ -22,6 +22,9 @@ from skillway.hints import suggest
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from skillway.signature import Signature
+    from skillway.typed.signature import RpcSignature
+
 P = ParamSpec("P")
 R = TypeVar("R")
 Step = TypeVar("Step", bound=Callable[..., Any])
@@ -43,6 +46,8 @@ class ServiceOptions(TypedDict, total=False):
     """Calls that one instance runs at once. By default 256, or 32 threads for a plain `def`."""
     settings: "type[BaseModel]"
     """The model of `ctx.settings`, which is checked before the service starts."""
+    rpc: str
+    """A protobuf method, as "package.Service/Method", whose messages it takes and returns."""
 
 
 class Service(Generic[P, R]):
@@ -51,8 +56,6 @@ class Service(Generic[P, R]):
     def __init__(
         self, function: Callable[P, R], options: ServiceOptions, uses: Sequence[str] | None
     ) -> None:
-        from skillway.signature import Signature  # Clients start faster without pydantic.
-
         functools.update_wrapper(self, function)
         self.function = function
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
@@ -60,7 +63,7 @@ class Service(Generic[P, R]):
         self.steps: dict[str, Callable[..., Any]] = {}
         try:
             _check_options(options, uses)
-            self.signature = Signature(function)
+            self.signature = _signature_of(function, rpc := options.get("rpc", ""))
             self.contract = Contract(
                 name=options.get("name", function.__name__),
                 version=options.get("version", "0.1.0"),
@@ -75,6 +78,8 @@ class Service(Generic[P, R]):
                 max_concurrency=options.get(
                     "max_concurrency", DEFAULT_MAX_CONCURRENCY if self.is_async else DEFAULT_THREADS
                 ),
+                rpc=rpc,
+                descriptors=getattr(self.signature, "descriptors", b""),
             )
         except ValueError as error:
             raise SetupError(f"'{function.__name__}' cannot be a service: {error}.") from error
@@ -109,6 +114,17 @@ class Service(Generic[P, R]):
         return step
 
 
+def _signature_of(function: Callable[..., Any], rpc: str) -> "Signature | RpcSignature":
+    # Imported here, since clients start faster without either.
+    if rpc:
+        from skillway.typed.signature import RpcSignature
+
+        return RpcSignature(function, rpc)
+    from skillway.signature import Signature
+
+    return Signature(function)
+
+
 def _check_options(options: ServiceOptions, uses: Sequence[str] | None) -> None:
     if option := min(options.keys() - ServiceOptions.__annotations__.keys(), default=None):
         hint = suggest(option, ServiceOptions.__annotations__).rstrip(".")
@@ -119,6 +135,8 @@ def _check_options(options: ServiceOptions, uses: Sequence[str] | None) -> None:
             raise ValueError(f'{option} must be a list of names, such as ["word_count"]')
     if not isinstance(options.get("version", ""), str):
         raise ValueError('version must be text, such as "1.0.0"')
+    if not isinstance(options.get("rpc", ""), str):
+        raise ValueError('rpc must be text, such as "package.Service/Method"')
     if not isinstance(options.get("timeout") or 0, int | float):
         raise ValueError("timeout must be a number of seconds")
 

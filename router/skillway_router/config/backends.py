@@ -1,5 +1,6 @@
 """What a route says of a backend that has no contract of its own."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator
@@ -19,7 +20,9 @@ EffectsByPart = Annotated[
 ]
 
 
-def effects_of(stated: dict[str, str], part: str, claimed: Effects, *, otherwise: str) -> Effects:
+def effects_of(
+    stated: Mapping[str, str], part: str, claimed: Effects, *, otherwise: str
+) -> Effects:
     word = stated.get(part) or stated.get("*", otherwise)
     return claimed if word == "CLAIMED" else Effects[word]
 

@@ -1,14 +1,15 @@
-"""An instance at each address of a DNS name, such as a headless Service's."""
+"""An instance at each address of a DNS name, such as a headless Service's or a backend's."""
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import structlog
 
 from skillway.wire import addresses
-from skillway_router.config.live import LiveConfig
-from skillway_router.discovery.source import ANYTHING, Sightings
+from skillway_router.config.live import POLL_INTERVAL, LiveConfig
+from skillway_router.config.model import Config
+from skillway_router.discovery.source import ANYTHING, Sighting, Sightings, key_of, pass_through
 
 Resolver = Callable[[str], Awaitable[list[str]]]
 
@@ -31,11 +32,18 @@ class DnsNames:
     async def watch(self) -> AsyncIterator[Sightings]:
         known: dict[str, list[str]] = {}
         while True:
-            names = self._live.config.discovery.dns
+            config = self._live.config
+            wanted = list(_names_in(config))
+            names = list(dict.fromkeys(name for name, _ in wanted))
             answers = await asyncio.gather(*(self._look_up(n, known.get(n, [])) for n in names))
             known = dict(zip(names, answers, strict=True))
-            yield {address: ANYTHING for answer in answers for address in answer}
-            await asyncio.sleep(self._live.config.discovery.dns_interval)
+            yield {
+                key_of(at, sighting): sighting for name, sighting in wanted for at in known[name]
+            }
+            left = config.discovery.dns_interval
+            while left > 0 and self._live.config is config:
+                await asyncio.sleep(min(left, POLL_INTERVAL))
+                left -= POLL_INTERVAL
 
     async def _look_up(self, name: str, last_answer: list[str]) -> list[str]:
         host, port = addresses.split(name)
@@ -48,3 +56,11 @@ class DnsNames:
             return last_answer
         self._failing.discard(name)
         return [addresses.join(each, port) for each in hosts]
+
+
+def _names_in(config: Config) -> Iterator[tuple[str, Sighting]]:
+    yield from ((name, ANYTHING) for name in config.discovery.dns)
+    for service, route in config.routes.items():
+        for version, names in route.backends.items():
+            for name in names:
+                yield name, pass_through(service, version, addresses.split(name)[0])

@@ -16,7 +16,7 @@ from skillway.contract import full_version
 from skillway.errors import SetupError
 from skillway.wire import addresses
 from skillway_router.discovery.labels import PORT_NAME, SERVICE_LABEL, VERSION_LABEL
-from skillway_router.discovery.source import Sighting, Sightings
+from skillway_router.discovery.source import Sighting, Sightings, key_of, pass_through
 
 # A watch that has gone mute looks just like a quiet one, so none is trusted for longer.
 RELIST_INTERVAL = 30.0
@@ -98,7 +98,14 @@ def _endpoints(each: EndpointSlice) -> Iterator[tuple[str, str, Sighting]]:
     version = labels.get(VERSION_LABEL, "")
     with contextlib.suppress(ValueError):
         version = full_version(version)
-    expected = Sighting(frozenset([labels.get(SERVICE_LABEL, "")]), version)
+    name = labels.get(SERVICE_LABEL, "")
+    # A full name is a gRPC service's own, since a skill's has no dot.
+    is_foreign = "." in name
+    expected = (
+        pass_through(name, version or "1.0.0")
+        if is_foreign
+        else Sighting(frozenset([name]), version)
+    )
     for endpoint in (each.endpoints or []) if port else []:
         state = endpoint.conditions
         is_ready = not state or state.ready is not False  # Unknown means ready, by the API's rule.
@@ -106,10 +113,10 @@ def _endpoints(each: EndpointSlice) -> Iterator[tuple[str, str, Sighting]]:
         if state and is_leaving:
             is_ready = state.serving is not False
         if is_ready and port:
-            address = addresses.join(endpoint.addresses[0], port)
+            address = key_of(addresses.join(endpoint.addresses[0], port), expected)
             pod = endpoint.targetRef and endpoint.targetRef.uid
             yield (
-                f"{pod}:{port}" if pod else address,
+                key_of(f"{pod}:{port}", expected) if pod else address,
                 address,
                 replace(expected, leaving=is_leaving),
             )

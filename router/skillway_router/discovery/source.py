@@ -15,6 +15,8 @@ class Sighting:
     names: frozenset[str] = frozenset("*")
     version: str = ""
     may_use: frozenset[str] = frozenset("*")
+    passes_through: bool = False  # Then there is one name, and a version.
+    host: str = ""  # What the address was resolved from.
     leaving: bool = False  # It will stop soon, but serves until then.
 
     def check(self, contract: Contract) -> None:
@@ -29,8 +31,17 @@ class Sighting:
                 raise ValueError(f"it uses '{name}', so its token needs the scope call:{name}")
 
 
+# By address. One server may have several services to pass through to, so theirs end in `/NAME`.
 Sightings = Mapping[str, Sighting]
 ANYTHING = Sighting()
+
+
+def pass_through(name: str, version: str, host: str = "") -> Sighting:
+    return Sighting(frozenset([name]), version, passes_through=True, host=host)
+
+
+def key_of(address: str, sighting: Sighting) -> str:
+    return f"{address}/{min(sighting.names)}" if sighting.passes_through else address
 
 
 class Source(Protocol):

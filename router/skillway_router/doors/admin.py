@@ -15,7 +15,7 @@ from skillway.wire.endpoints import RpcContext
 from skillway_router.access.identity import ADMIN, READ_RUNS
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors import rollout_status
-from skillway_router.doors.credentials import identify
+from skillway_router.doors.metadata import identify
 from skillway_router.events.bus import Event
 from skillway_router.rollouts.commands import Commands, execute
 from skillway_router.rollouts.controller import Controller

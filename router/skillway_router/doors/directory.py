@@ -11,7 +11,7 @@ from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
 from skillway_router.access.identity import ADMIN, CALL, Identity
 from skillway_router.access.tokens import Authenticator
-from skillway_router.doors.credentials import identify
+from skillway_router.doors.metadata import identify
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version

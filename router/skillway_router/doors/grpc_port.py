@@ -47,7 +47,10 @@ async def bound(
     # A stock client is asked to reconnect, give or take 10%, and its calls may take their time.
     age = ("grpc.max_connection_age_ms", int(1000 * config.rebalance_interval / 1.1))
     servers = [
-        endpoints.new_server(age, share_port=True, max_message=max_message) for _ in range(SERVERS)
+        endpoints.new_server(
+            age, *endpoints.ROOMY_METADATA, share_port=True, max_message=max_message
+        )
+        for _ in range(SERVERS)
     ]
     with _reserve(config.host, config.port) as reserved:
         address = addresses.join(config.host, reserved)

@@ -12,8 +12,8 @@ from skillway.wire.sessions import Acceptor
 from skillway.wire.streaming import Emit, events_then_response
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.convoy import Convoy
-from skillway_router.doors.credentials import metadata_of
 from skillway_router.doors.links import LinkDoor
+from skillway_router.doors.metadata import metadata_of
 from skillway_router.routing.dispatcher import Dispatcher
 
 

@@ -9,7 +9,7 @@ from skillway.wire.endpoints import RpcContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.sessions import Terms
 from skillway_router.access.tokens import Authenticator
-from skillway_router.doors.credentials import metadata_of
+from skillway_router.doors.metadata import metadata_of
 from skillway_router.routing.call import Answer
 from skillway_router.routing.dispatcher import Dispatcher
 

@@ -12,7 +12,7 @@ from skillway_router.access.tokens import Authenticator
 from skillway_router.config.live import LiveConfig
 from skillway_router.discovery.leases import Leases
 from skillway_router.discovery.source import Sighting
-from skillway_router.doors.credentials import identify
+from skillway_router.doors.metadata import identify
 from skillway_router.fleet.fleet import Fleet
 
 

@@ -31,6 +31,7 @@ class Catalog:
     def __init__(self, clock: Callable[[], float], *, allow_redefinition: bool = False) -> None:
         """With `allow_redefinition`, as under `dev`, the newest contract of a version wins."""
         self.services: dict[str, dict[str, Version]] = {}  # Versions run from the lowest.
+        self.revision = 0  # Rises whenever they change.
         self._standings: dict[str, Standing] = {}
         self._stable: dict[str, Version] = {}
         self._clock = clock
@@ -40,7 +41,10 @@ class Catalog:
         """Start sending calls to an instance. Raises `ValueError` if it is refused."""
         contract = instance.contract
         version = self.version(contract.name, contract.version)
-        if version and version.contract != contract:
+        if version and version.contract.passes_through and contract.passes_through:
+            if contract.descriptors:  # Which a server that was briefly busy may not have given.
+                version.restate(contract)
+        elif version and version.contract != contract:
             # A candidate passed the gate with the contract that it had.
             is_candidate = version.number == self._standing(version.name).candidate
             if (version.instances or is_candidate) and not self._allow_redefinition:
@@ -168,6 +172,7 @@ class Catalog:
 
     def _settle(self, name: str) -> None:
         """Work out what follows from a change to a service's versions or standing."""
+        self.revision += 1
         standing, versions = self._standing(name), self.services.get(name, {})
         for number, version in versions.items():
             version.rolled_back = number in standing.rolled_back

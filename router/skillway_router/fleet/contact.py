@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
 
 import grpc
@@ -12,6 +13,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from skillway import tasks
 from skillway.contract import Contract
+from skillway.errors import SetupError
 from skillway.v1.service_pb2 import DescribeRequest
 from skillway.v1.service_pb2_grpc import ServiceStub
 from skillway.wire import endpoints, sessions, tls
@@ -20,6 +22,7 @@ from skillway_router.config.live import LiveConfig
 from skillway_router.config.webhooks import EventKind
 from skillway_router.discovery.source import Sighting
 from skillway_router.events.bus import Bus, Event
+from skillway_router.fleet import passthrough
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.transports import LinkTransport, PlainTransport, Transport
@@ -45,8 +48,8 @@ class Surroundings:
 class Contact:
     """`excuse` says why the address gets no calls, and is None while it does."""
 
-    def __init__(self, address: str, sighting: Sighting, surroundings: Surroundings) -> None:
-        self.address = address
+    def __init__(self, key: str, sighting: Sighting, surroundings: Surroundings) -> None:
+        self.address = key.partition("/")[0]
         self.excuse: str | None = "connecting"
         self.refusal: str | None = None
         self.settled = False  # It has been tried at least once.
@@ -65,6 +68,11 @@ class Contact:
             self._catalog.mark_leaving(self._instance)
         return True
 
+    @property
+    def _tls_settings(self) -> str:
+        is_foreign = self._sighting.passes_through
+        return "the route's `backend_tls`" if is_foreign else "`tls.router` and its `tls.service`"
+
     def dismiss(self) -> None:
         """Send it no more calls. `run` returns once those that it has are done."""
         self._dismissed.set()
@@ -77,12 +85,12 @@ class Contact:
                 if error.code() is grpc.StatusCode.UNIMPLEMENTED:
                     self._refuse("it does not serve skillway.v1.Service and grpc.health.v1.Health")
                 elif cause := tls.handshake_failure(cast(grpc.RpcError, error)):
-                    self._refuse(f"TLS failed. Check `tls.router` and its `tls.service`: {cause}")
+                    self._refuse(f"TLS failed. Check {self._tls_settings}: {cause}")
                 else:
                     self._set_aside("unreachable")
             except ConnectionError:
                 self._set_aside("it does not accept a link")
-            except ValueError as error:
+            except (ValueError, SetupError) as error:
                 self._refuse(str(error))
             except Exception:
                 log.exception("lost touch with an instance", address=self.address)
@@ -90,24 +98,10 @@ class Contact:
             await tasks.first_of(self._dismissed.wait(), asyncio.sleep(REDIAL_INTERVAL))
 
     async def _connect(self) -> None:
-        max_payload = self._live.config.limits.max_payload
         async with contextlib.AsyncExitStack() as stack:
-            channel = await stack.enter_async_context(self._dial(max_payload))
-            stub = ServiceStub(channel)
-            described = await stub.Describe(DescribeRequest(), timeout=sessions.GREETING_TIMEOUT)
-            contract = Contract.from_proto(described.contract)
-            self._sighting.check(contract)
-            transport: Transport
-            if described.serves_link:
-                link = Link(self._surroundings.nested, max_payload=max_payload)
-                transport = LinkTransport(
-                    await stack.enter_async_context(sessions.dialed(stub.Link, link))
-                )
-            elif contract.uses:
-                raise ValueError("it uses other services, which takes Service.Link")
-            else:
-                transport = PlainTransport(channel, described)
-            instance = self._instance = Instance(self.address, contract, transport, stub)
+            meet = self._meet_pass_through if self._sighting.passes_through else self._meet_service
+            instance, channel = await meet(stack)
+            self._instance, transport = instance, instance.transport
             instance.leaving = self._sighting.leaving
             health = HealthStub(channel)
             try:
@@ -124,13 +118,51 @@ class Contact:
                 with contextlib.suppress(grpc.aio.AioRpcError):
                     await self._check(instance, health)
 
-    def _dial(self, max_payload: int) -> Any:
-        certificates = self._surroundings.certificates
+    async def _meet_service(self, stack: contextlib.AsyncExitStack) -> tuple[Instance, Any]:
+        channel = await stack.enter_async_context(self._dial("mesh"))
+        stub = ServiceStub(channel)
+        described = await stub.Describe(DescribeRequest(), timeout=sessions.GREETING_TIMEOUT)
+        contract = Contract.from_proto(described.contract)
+        if contract.passes_through:
+            raise ValueError("its contract's kind must be a skill or an agent")
+        self._sighting.check(contract)
+        transport: Transport
+        if described.serves_link:
+            max_payload = self._live.config.limits.max_payload
+            link = Link(self._surroundings.nested, max_payload=max_payload)
+            transport = LinkTransport(
+                await stack.enter_async_context(sessions.dialed(stub.Link, link))
+            )
+        elif contract.uses:
+            raise ValueError("it uses other services, which takes Service.Link")
+        else:
+            transport = PlainTransport(channel, described)
+        return Instance(self.address, contract, transport, stub), channel
+
+    async def _meet_pass_through(self, stack: contextlib.AsyncExitStack) -> tuple[Instance, Any]:
+        (name,) = self._sighting.names
+        trust = self._live.config.route(name).backend_tls
+        if trust not in ("mesh", "none", "public"):
+            trust = str(self._live.loaded.resolve(trust, "routes", name, "backend_tls"))
+        channel = await stack.enter_async_context(self._dial(trust))
+        contract = await passthrough.describe(channel, name, self._sighting.version)
+        return Instance(
+            self.address, contract, passthrough.PassTransport(channel, contract)
+        ), channel
+
+    def _dial(self, trust: str) -> Any:
+        """`trust` is as a route's `backend_tls`."""
+        certificates, credentials, name = self._surroundings.certificates, None, self._sighting.host
+        if trust == "mesh" and certificates:
+            credentials, name = certificates.for_channel(), tls.SERVICE_NAME
+        elif trust not in ("mesh", "none"):
+            credentials = tls.trusting(None if trust == "public" else Path(trust))
         return endpoints.dial(
             self.address,
-            certificates.for_channel() if certificates else None,
-            *([("grpc.ssl_target_name_override", tls.SERVICE_NAME)] if certificates else []),
-            max_message=endpoints.transport_limit(max_payload),
+            credentials,
+            *([("grpc.ssl_target_name_override", name)] if credentials and name else []),
+            *endpoints.ROOMY_METADATA,
+            max_message=endpoints.transport_limit(self._live.config.limits.max_payload),
         )
 
     async def _watch_health(self, instance: Instance, health: Any) -> None:
@@ -157,7 +189,11 @@ class Contact:
         """None if it gives no answer. Its own loop must, so this finds a blocked one too."""
         timeout = self._live.config.discovery.health_timeout
         try:
-            answer = await health.Check(HealthCheckRequest(), timeout=timeout)
+            if instance.contract.passes_through:
+                is_serving = await passthrough.is_serving(health, instance.contract.name, timeout)
+            else:
+                answer = await health.Check(HealthCheckRequest(), timeout=timeout)
+                is_serving = answer.status == HealthCheckResponse.SERVING
         except grpc.aio.AioRpcError as error:
             if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise
@@ -168,7 +204,7 @@ class Contact:
         if not instance.responsive:
             instance.responsive = True
             self._announce("instance_up", "responds again")
-        return bool(answer.status == HealthCheckResponse.SERVING)
+        return is_serving
 
     def _set_aside(self, excuse: str) -> None:
         if self.excuse is None:

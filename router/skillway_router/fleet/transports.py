@@ -20,7 +20,7 @@ from skillway.wire import failures
 from skillway.wire.link import Link
 from skillway.wire.streaming import Emit
 
-_CRASH_CODES = {
+CRASH_CODES = {
     grpc.StatusCode.UNKNOWN,
     grpc.StatusCode.INTERNAL,
     grpc.StatusCode.DATA_LOSS,
@@ -120,11 +120,11 @@ def _from_status(error: grpc.aio.AioRpcError) -> MeshError:
     if info and info.reason:
         failure = failures.rebuild(info.reason, code, message, custom=True)
         failure.started = info.metadata.get("started") != "false"
-        failure.blame = Blame.BACKEND if code in _CRASH_CODES else failure.blame
+        failure.blame = Blame.BACKEND if code in CRASH_CODES else failure.blame
         return failure
     # The service may have said this, or gRPC may have, about a connection that broke mid-call.
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         return OutcomeUnknown(f"The call ended with {code.name}: {message}")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return DeadlineExceeded(message)
-    return ServiceFailed(message) if code in _CRASH_CODES else SkillError(code, message)
+    return ServiceFailed(message) if code in CRASH_CODES else SkillError(code, message)

@@ -1,19 +1,22 @@
 """One release of a service, and its instances."""
 
+import functools
 import math
 from collections import deque
 
 from skillway.contract import Contract, parse_version
 from skillway.schema import Schema
+from skillway.typed.interface import Interface, interface_of
 from skillway_router.fleet.compatibility import Break, input_breaks, output_breaks
 from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.wire_compatibility import wire_breaks
 
 _LATENCY_WINDOW = 256
 _FEWEST_SAMPLES = 20
 
 
 class Version:
-    """Raises `ValueError` if a schema of the contract is invalid."""
+    """Raises `ValueError` if a schema or descriptor of the contract is invalid."""
 
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
@@ -22,6 +25,8 @@ class Version:
         self.rank = parse_version(contract.version)
         self.input = Schema(contract.input_schema)
         self.output = Schema(contract.output_schema)
+        if contract.rpc:
+            self.interface = interface_of(contract)
         self.members: list[Instance] = []
         self.instances: list[Instance] = []  # The members that get calls.
         self.empty_since = math.inf
@@ -30,6 +35,15 @@ class Version:
         self.rolled_back = False
         self.latencies: deque[float] = deque(maxlen=_LATENCY_WINDOW)
         self._compared: list[tuple[Contract, list[Break]]] = []
+
+    @functools.cached_property
+    def interface(self) -> Interface:
+        """Its typed form. Raises `ValueError` if it has none."""
+        return interface_of(self.contract)
+
+    def restate(self, contract: Contract) -> None:
+        """For a pass-through, whose owners may change its protos without a new version."""
+        self.contract, self._compared = contract, []
 
     def regroup(self) -> None:
         """Members that are leaving get calls only until the router has reached another."""
@@ -64,5 +78,7 @@ class Version:
         breaks = input_breaks(old.contract, self.contract) + output_breaks(
             old.contract, self.contract
         )
+        # What JSON callers would not notice can still break those with generated stubs.
+        breaks = breaks or wire_breaks(old.contract, self.contract)
         self._compared = [(old.contract, breaks), *self._compared[:7]]
         return breaks

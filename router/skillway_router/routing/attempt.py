@@ -25,6 +25,7 @@ from skillway.schema import Mismatch, parse
 from skillway.wire.link import check_payload_size
 from skillway_router.config.webhooks import EventKind
 from skillway_router.events.bus import Event
+from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.transports import Output
 from skillway_router.routing import trials
 from skillway_router.routing.call import Call
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 # Clocks and timers differ a little between the caller, the router and the service.
 _DEADLINE_SLACK = 0.02
 _SHORTEST_HANG = 0.1  # Below this, a busy machine explains a timeout as well as the service does.
+_JUDGED_WITHIN = 10.0
 
 log = structlog.get_logger()
 
@@ -111,6 +113,8 @@ class Attempt:
             self._sent_at, run = now, call.run
             if self.version.contract.effects is Effects.SIDE_EFFECTS:
                 self._mark_ancestors()
+            if call.passage:
+                return await self._pass_through(call.passage, self.deadline - now)
             context = {
                 "run_id": run.id,
                 "traceparent": run.traceparent,
@@ -126,6 +130,27 @@ class Attempt:
             )
         finally:
             gate.leave()
+
+    async def _pass_through(self, passage: Passage, timeout: float) -> Output:
+        def commit() -> None:
+            self.call.streamed = True
+
+        loop, may_repeat = asyncio.get_running_loop(), self._itinerary.is_repeatable(self.version)
+        verdict = loop.call_later(_JUDGED_WITHIN, self._judge_so_far) if self._trial else None
+        try:
+            await passage.travel(self.instance, timeout, commit, may_repeat=may_repeat)
+            return b"{}", False
+        finally:
+            if verdict:
+                verdict.cancel()
+
+    def _judge_so_far(self) -> None:
+        """The judge hears calls in order, and a stream that lasts for hours would hold up all."""
+        assert self._trial
+        trial, self._trial = self._trial, None
+        trial.end(
+            None if self.call.streamed else Cancelled("No answer."), False, self._mesh.clock()
+        )
 
     def _mark_ancestors(self) -> None:
         """By what was really called, since the versions on record may change before a failure."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from skillway.gateway.backend import Request
 from skillway_router.access.identity import Identity
 from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Draw
 
@@ -64,6 +65,7 @@ class Call:
     key: str
     sticky_key: str
     deadline: float
+    passage: Passage | None = None  # For a pass-through, whose JSON is only ever `{}`.
     attempt: "Attempt | None" = None
     streamed: bool = False
     acted: bool = False  # A call beneath it was sent to code with side effects.

@@ -22,6 +22,7 @@ from skillway_router.access.rates import Rates
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice
@@ -53,7 +54,9 @@ class Dispatcher:
         if self.draining:
             raise Unavailable("This router is shutting down. Try again.")
 
-    async def serve_root(self, request: Request, identity: Identity) -> Answer:
+    async def serve_root(
+        self, request: Request, identity: Identity, passage: Passage | None = None
+    ) -> Answer:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
         limits = mesh.config.limits
@@ -65,7 +68,9 @@ class Dispatcher:
         run = admission.start_run(request, identity, limits, mesh.rng)
         self.runs_in_flight += 1
         try:
-            return await self._route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
+            call = admission.admit_root(request, run, limits, mesh.clock())
+            call.passage = passage
+            return await self._route(call, mesh)
         except MeshError as error:
             error.run_id = run.id
             raise
@@ -130,8 +135,12 @@ class Dispatcher:
 def _choose(call: Call, mesh: Mesh) -> Version | None:
     name, pin, catalog = call.request.target, call.request.version, mesh.catalog
     if name not in catalog.services:
-        if mesh.config.route(name).fallback and not pin:
+        route = mesh.config.route(name)
+        if route.fallback and not pin:
             return None
+        if route.backends:
+            message = f"No backend of '{name}' has answered. `skillway list` says why."
+            raise Unavailable(message, service=name)
         visible = call.run.identity.may_see
         if call.ancestors:
             message = f"'{call.ancestors[-1]}' uses '{name}', which is not running. Start it."

@@ -20,8 +20,11 @@ from skillway.errors import (
     Unavailable,
 )
 from skillway.schema import Mismatch
+from skillway_router.config.backends import effects_of
+from skillway_router.fleet import methods
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
+from skillway_router.fleet.wire_compatibility import method_breaks
 from skillway_router.routing import balancer
 from skillway_router.routing.call import Call, Cause
 from skillway_router.routing.choice import choose_version
@@ -100,7 +103,20 @@ class Itinerary:
             self._error = error
 
     def is_repeatable(self, version: Version) -> bool:
-        return not self.call.acted and self.mesh.catalog.effects(version) < Effects.SIDE_EFFECTS
+        return not self.call.acted and self._effects(version) < Effects.SIDE_EFFECTS
+
+    def _effects(self, version: Version) -> Effects:
+        if not (passage := self.call.passage):
+            return self.mesh.catalog.effects(version)
+        # The instances of a pass-through may differ, so the least safe one decides.
+        used = (each for each in self.tried if each.contract.name == version.name)
+        contracts = [version.contract, *(each.contract for each in (*version.members, *used))]
+        claimed = max(
+            methods.claimed_effects(methods.described_by(each).get(passage.method))
+            for each in contracts
+        )
+        stated = self.mesh.config.route(version.name).effects
+        return effects_of(stated, passage.method, claimed, otherwise="CLAIMED")
 
     def could_leave(self, stop: Stop, *, started: bool) -> bool:
         """Whether giving up on an attempt would lead somewhere healthy."""
@@ -181,7 +197,7 @@ class Itinerary:
                     yield version
 
     def _objection_to(self, version: Version) -> str | None:
-        catalog, chosen = self.mesh.catalog, self.chosen
+        chosen = self.chosen
         if version.cycle or version.name in self.call.ancestors:
             return "it would call itself in a circle"
         if self._is_over_its_rate(version.name):
@@ -192,9 +208,16 @@ class Itinerary:
             return f"it does not accept the input, as {mismatch}"
         if chosen is None:
             return None
-        effects = catalog.effects(version)
-        if effects > catalog.effects(chosen):
+        effects = self._effects(version)
+        if effects > self._effects(chosen):
             return f"its effects, {effects.name}, are less safe"
+        if self.call.passage and version.name != chosen.name:  # Its bytes are never checked.
+            return next(
+                map(
+                    str, method_breaks(chosen.contract, version.contract, self.call.passage.method)
+                ),
+                None,
+            )
         # A fallback's output is checked when it comes, but that is too late for a side effect.
         if version.name != chosen.name and effects is Effects.SIDE_EFFECTS:
             breaks = (each for each in version.schema_breaks(chosen) if each.side == "output")

@@ -59,6 +59,8 @@ def _reserve(itinerary: Itinerary, canary: Version, stable: Version, now: float)
     call = itinerary.call
     if call.request.emit or canary.contract.is_agent or not itinerary.is_repeatable(canary):
         return 0
+    if call.passage and not call.passage.is_unary:
+        return 0
     left = call.deadline - now
     # Only when the canary keeps at least as long, which makes its timeout a hang.
     reserve = max(2 * stable.slowest_lately(), left / 10, 0.1)

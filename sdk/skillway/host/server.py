@@ -7,6 +7,7 @@ from pathlib import Path
 
 import structlog
 import uvloop
+from grpc_reflection.v1alpha.reflection import enable_server_reflection
 
 from skillway import tasks
 from skillway.errors import SetupError
@@ -61,6 +62,7 @@ async def _serve(
     server = endpoints.new_server()
     add_ServiceServicer_to_server(servicer, server)
     health.add_to(server)
+    enable_server_reflection(health.listed, server)
     addresses.listen(placement.host, placement.port).close()  # For its clear refusals.
     port = endpoints.add_port(server, addresses.join(placement.host, placement.port), certificates)
     address = addresses.join(placement.host, port)

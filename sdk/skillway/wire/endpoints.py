@@ -32,6 +32,11 @@ QUICK_RECONNECT: Options = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
 ]
+# For calls that pass through, since other gRPCs allow far more than this one's 8 KiB.
+ROOMY_METADATA: Options = [
+    ("grpc.max_metadata_size", 2**16),
+    ("grpc.absolute_max_metadata_size", 2**16),
+]
 UNLIMITED = -1
 
 

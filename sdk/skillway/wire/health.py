@@ -1,4 +1,4 @@
-"""Standard gRPC health and reflection, for a server as a whole and for its services."""
+"""Standard gRPC health, for a server as a whole and for its services."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
@@ -17,12 +17,11 @@ LIVENESS = "liveness"
 class Health:
     def __init__(self, services: Iterable[str]) -> None:
         self._services = list(services)
+        self.listed = [*self._services, health.SERVICE_NAME, reflection.SERVICE_NAME]
         self._servicer = health.aio.HealthServicer()
 
     def add_to(self, server: grpc.aio.Server) -> None:
         health_pb2_grpc.add_HealthServicer_to_server(self._servicer, server)
-        listed = [*self._services, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(listed, server)
 
     async def report(self, *, serving: bool) -> None:
         status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING

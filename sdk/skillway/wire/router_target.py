@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import ssl
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,15 +42,9 @@ class RouterTarget:
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """Read for each connection, as the token is, so that both can change."""
-        if not self._ca:
-            return grpc.ssl_channel_credentials() if self._uses_tls else None
-        file = Path(self._ca).expanduser()
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
-            return grpc.ssl_channel_credentials(file.read_bytes())
-        except OSError as error:
-            cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else None
-            raise SetupError(f"The CA file {file} is wrong: {cause or error.strerror}.") from None
+        if not self._uses_tls:
+            return None
+        return tls.trusting(Path(self._ca).expanduser() if self._ca else None)
 
     def metadata(self) -> Metadata:
         """The last good token outlives a file that is being rewritten, or a function's bad day."""

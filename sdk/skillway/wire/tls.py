@@ -1,6 +1,7 @@
 """Certificates that are read afresh for each new connection, so that they rotate in place."""
 
 import logging
+import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -120,6 +121,18 @@ class Certificates:
             raise SetupError(f"{file} must have the DNS name {self._name}. It has {names}.")
         self._warn_at = expiry - (expiry - certificate.not_valid_before_utc) / 10
         return bundle
+
+
+def trusting(file: Path | None) -> grpc.ChannelCredentials:
+    """For a client with no certificate. It trusts a file's authorities, or the public ones."""
+    if file is None:
+        return grpc.ssl_channel_credentials()
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+        return grpc.ssl_channel_credentials(file.read_bytes())
+    except OSError as error:
+        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise SetupError(f"The CA file {file} is wrong: {cause}.") from None
 
 
 def handshake_failure(error: grpc.RpcError) -> str | None:

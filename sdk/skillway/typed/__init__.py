@@ -1,0 +1,1 @@
+"""Contracts as protobuf services: declared by one, or derived from JSON Schemas."""
