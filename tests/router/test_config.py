@@ -1,7 +1,7 @@
 import pytest
 
 from skillway import SetupError
-from skillway_router.config.durations import parse_duration
+from skillway.config.durations import parse_duration
 from skillway_router.config.layers import Layers
 
 CLEAN = """\

@@ -80,7 +80,7 @@ def seconds(timeout: str | None) -> float | None:
 
 
 def duration(text: str, flag: str) -> float:
-    from skillway_router.config.durations import parse_duration
+    from skillway.config.durations import parse_duration
 
     try:
         return parse_duration(text)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from skillway.config.section import Positive, Section
 from skillway.hints import quoted
-from skillway_router.config.section import Positive, Section
 
 
 def check_namespace(name: str) -> str:

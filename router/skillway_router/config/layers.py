@@ -8,11 +8,11 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from skillway.config.section import UnknownKey
+from skillway.config.yaml_file import KeyPath, read_yaml
 from skillway.errors import SetupError
 from skillway.hints import field_path
 from skillway_router.config.model import Config
-from skillway_router.config.section import UnknownKey
-from skillway_router.config.yaml_file import KeyPath, read_yaml
 
 PROJECT_FILES = ("skillway.yaml", "skillway.yml")
 _PREFIX = "SKILLWAY_"

@@ -11,14 +11,8 @@ from pydantic import (
     field_validator,
 )
 
-from skillway.contract import full_version
-from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
-from skillway.wire import addresses
-from skillway.wire.link import DEFAULT_MAX_PAYLOAD
-from skillway_router.config.durations import Duration
-from skillway_router.config.kubernetes import Kubernetes, Workload
-from skillway_router.config.rollout import RolloutPolicy
-from skillway_router.config.section import (
+from skillway.config.durations import Duration
+from skillway.config.section import (
     Address,
     Count,
     Name,
@@ -28,6 +22,12 @@ from skillway_router.config.section import (
     Section,
     Variable,
 )
+from skillway.contract import full_version
+from skillway.schema import DEFAULT_MAX_NESTING, PARSER_MAX_NESTING
+from skillway.wire import addresses
+from skillway.wire.link import DEFAULT_MAX_PAYLOAD
+from skillway_router.config.kubernetes import Kubernetes, Workload
+from skillway_router.config.rollout import RolloutPolicy
 from skillway_router.config.security import Auth, RateLimit, Tls
 from skillway_router.config.webhooks import Webhook
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from skillway_router.config.durations import Duration
-from skillway_router.config.section import Count, Positive, Section
+from skillway.config.durations import Duration
+from skillway.config.section import Count, Positive, Section
 
 
 class StepPolicy(Section):

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, model_validator
 
+from skillway.config.section import NotASwitch, Positive, Section
 from skillway.wire import addresses
-from skillway_router.config.section import NotASwitch, Positive, Section
 
 Text = Annotated[str, Field(min_length=1)]
 

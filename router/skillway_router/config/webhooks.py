@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import HttpUrl, TypeAdapter, model_validator
 
-from skillway_router.config.section import OneOrMore, Section, Variable
+from skillway.config.section import OneOrMore, Section, Variable
 
 EventKind = Literal[
     "watching",

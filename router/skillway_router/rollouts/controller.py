@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
+from skillway.config.durations import format_duration
 from skillway.errors import Conflict, StoreUnavailable
-from skillway_router.config.durations import format_duration
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
