@@ -18,7 +18,9 @@ def quoted(text: str, limit: int = 80) -> str:
 def suggest(wanted: str, known: Iterable[str], *, most: int = 12) -> str:
     """A sentence that offers the near names, or else lists the known ones."""
     names = sorted(known)
-    if near := difflib.get_close_matches(wanted[:80], names, n=3):
+    # An abbreviation, such as "desc", is too short for difflib to find near its word.
+    spelt_out = [name for name in names if len(wanted) > 2 and name.startswith(wanted)]
+    if near := spelt_out[:3] or difflib.get_close_matches(wanted[:80], names, n=3):
         return f"Did you mean {' or '.join(map(repr, near))}?"
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"Known: {', '.join(names[:most]) or 'none'}{more}."

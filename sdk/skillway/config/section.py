@@ -3,6 +3,7 @@
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import ErrorDetails
 
 from skillway.contract import check_name
 from skillway.hints import suggest
@@ -57,3 +58,16 @@ class Section(BaseModel):
                 raise UnknownKey(key, list(cls.model_fields))
         # A key with nothing after it, such as `routes:` above commented lines, is a key unset.
         return {key: value for key, value in values.items() if value is not None}
+
+
+def fault_of(error: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
+    """The keys that lead to what a section refused, and why it did."""
+    path = tuple(step for step in error["loc"] if step != "[key]")
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        path = (*path, cause.key)
+    if error["type"] in ("model_type", "dict_type"):
+        cause = (
+            "expected keys and values here; check the indentation and the space after each colon"
+        )
+    return path, str(cause or error["msg"])

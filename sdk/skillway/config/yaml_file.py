@@ -1,5 +1,6 @@
 """Reads a YAML file, and remembers the line of every key."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ KeyPath = tuple[str | int, ...]
 MAX_FILE_BYTES = 2**20
 MAX_VALUES = 100_000  # Aliases can make a short file expand without end.
 _TAG = "tag:yaml.org,2002:"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
 
-def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
+def read_yaml(
+    path: Path, *, as_text: Collection[str] = (), usual_keys: str = "`services:` and `routes:`"
+) -> tuple[dict[str, Any], dict[KeyPath, int]]:
+    """Under the top-level keys `as_text`, numbers and switches stay as they were typed."""
     yaml = YAML(typ="safe", pure=True)
     lines: dict[KeyPath, int] = {}
     try:
@@ -25,7 +30,7 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
         text = path.read_bytes()
         if (root := yaml.compose(text)) is None:
             return {}, lines
-        _index(root, (), lines)
+        _index(root, (), lines, as_text)
         data = yaml.constructor.construct_document(root)
     except OSError as error:
         raise SetupError(f"{path} cannot be read: {error.strerror}.") from error
@@ -38,25 +43,29 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], dict[KeyPath, int]]:
     except (ValueError, TypeError) as error:
         raise SetupError(f"{path}: {error}.") from error
     if not isinstance(data, dict | None):
-        raise SetupError(f"{path}:1: expected keys such as `services:` and `routes:`.")
+        raise SetupError(f"{path}:1: expected keys such as {usual_keys}.")
     return data or {}, lines
 
 
 def _explain(error: MarkedYAMLError, text: bytes) -> str:
     problem = str(error.problem)
     mark = error.context_mark if "expected ':'" in problem else error.problem_mark
-    line = b"".join(text.splitlines()[mark.line : mark.line + 1])
+    lines, number = text.splitlines(), mark.line
+    # After a colon, a no-break space makes the key plain text, and only the next line fails.
+    if number and b":" + _NO_BREAK_SPACE in b"".join(lines[number - 1 : number]):
+        number -= 1
+    line = b"".join(lines[number : number + 1])
     if r"'\t'" in problem:
         problem = "YAML does not allow a tab here. Indent with spaces"
-    elif "\N{NO-BREAK SPACE}".encode() in line:
+    elif _NO_BREAK_SPACE in line:
         problem = "this line has a no-break space, as from a web page. Type a plain one"
     elif line.startswith(b"```"):
         problem = "this is a Markdown code fence. Remove it"
     # A duplicate key's values may be secrets.
-    return f"{mark.line + 1}: {problem.partition(' with value')[0]}"
+    return f"{number + 1}: {problem.partition(' with value')[0]}"
 
 
-def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:
+def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int], as_text: Collection[str]) -> None:
     if len(lines) > MAX_VALUES:
         raise OverflowError
     if isinstance(node, MappingNode):
@@ -66,10 +75,12 @@ def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int]) -> None:
             if key.tag != _TAG + "merge":
                 key.tag = _TAG + "str"  # Or version 1.10 would be read as the number 1.1.
             lines[*path, key.value] = key.start_mark.line + 1
-            _index(value, (*path, key.value), lines)
+            _index(value, (*path, key.value), lines, as_text)
     elif isinstance(node, SequenceNode):
         for position, item in enumerate(node.value):
             lines[*path, position] = item.start_mark.line + 1
-            _index(item, (*path, position), lines)
+            _index(item, (*path, position), lines, as_text)
     elif node.tag == _TAG + "timestamp":
         node.tag = _TAG + "str"  # Settings travel as JSON, which has no dates.
+    elif path and path[0] in as_text and node.tag != _TAG + "null":
+        node.tag = _TAG + "str"
