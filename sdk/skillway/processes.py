@@ -28,6 +28,12 @@ def exit_despite_threads() -> None:
     last_resort.start()
 
 
+def describe_ending(code: int) -> str:
+    """How a process ended, from its return code."""
+    names = {number.value: number.name for number in signal.Signals}
+    return f"exited with code {code}" if code >= 0 else f"got {names.get(-code, f'signal {-code}')}"
+
+
 class Nursery:
     """Its children end when it does, even if it is killed, and so do any that they started."""
 
@@ -44,14 +50,16 @@ class Nursery:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         for child in list(self._children):
             self.kill(child)
         self._reaper.communicate()
 
     def spawn(self, command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
-        child = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, start_new_session=True, **options
-        )
+        options.setdefault("stdin", subprocess.DEVNULL)
+        child = subprocess.Popen(command, start_new_session=True, **options)
         self._children.add(child)
         self._tell_reaper(f"+{child.pid}")
         return child

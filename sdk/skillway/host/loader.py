@@ -1,18 +1,24 @@
-"""Finds the services in a file or module."""
+"""Finds the services in a file, a module or a skill's folder."""
 
+import contextlib
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from skillway import secrets
 from skillway.errors import SetupError
+from skillway.folders import layout
 from skillway.hints import suggest
 from skillway.service import Service
+
+_Services = dict[str, Service[..., Any]]
 
 _LIBRARIES = [Path(sysconfig.get_path(kind)).resolve() for kind in ("stdlib", "purelib", "platlib")]
 _INSTALLED = [*_LIBRARIES, Path(__file__).resolve().parents[1]]
@@ -32,26 +38,57 @@ def is_path(source: str) -> bool:
     return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
 
 
-def load_services(target: str) -> dict[str, Service[..., Any]]:
-    """The services that `PATH`, `PATH:NAME` or a module defines, by their names in the module."""
+def locate(target: str, base: Path) -> str:
+    """A target with its path made absolute. A module's name stays as it is."""
+    source, picked = split_target(target)
+    path = Path(os.path.normpath(base / source))
+    if not is_path(source) and not layout.is_folder_not_module(path):
+        return target
+    return f"{layout.folder_of(path) or path}{'' if picked is None else f':{picked}'}"
+
+
+def load_services(target: str, *, runs_here: bool = True) -> dict[str, Service[..., Any]]:
+    """The services that `PATH`, `PATH:NAME` or a module defines, by their names in the module.
+
+    Unless it `runs_here`, a folder's command need not be on this machine.
+    """
     source, wanted = split_target(target)
-    if is_path(source) and not Path(source).is_file():
-        raise SetupError(f"There is no file {source}.")
-    try:
-        module = _import_file(Path(source)) if is_path(source) else _import_module(source)
-    except (Exception, SystemExit) as error:
-        raise SetupError(f"{source} does not load.\n{describe_exception(error)}") from error
-    services = {name: each for name, each in vars(module).items() if isinstance(each, Service)}
+    if is_path(source) and Path(source).is_dir():
+        from skillway.folders.loading import load_folder  # Others start faster without YAML.
+
+        service: Service[..., Any] = load_folder(Path(source), runs_here=runs_here)
+        own = services = {service.contract.name: service}
+    else:
+        own, services = _import_services(source)
     if wanted is None:
-        # Not those that it imported from other files, and each only once.
-        own = {each: name for name, each in services.items() if each.__module__ == module.__name__}
-        return {name: each for each, name in own.items()}
+        return own
     if picked := {
         name: each for name, each in services.items() if wanted in (name, each.contract.name)
     }:
         return {wanted: picked[wanted]} if wanted in picked else picked
     known = {each.contract.name for each in services.values()}
     raise SetupError(f"{source} has no service '{wanted}'. {suggest(wanted, known)}")
+
+
+def _import_services(source: str) -> tuple[_Services, _Services]:
+    """Those that a file or module defines, and all that it has names for."""
+    if is_path(source) and not Path(source).is_file():
+        raise SetupError(f"There is no file {source}, nor a folder of that name.")
+    with importing(source):
+        module = _import_file(Path(source)) if is_path(source) else _import_module(source)
+    services = {name: each for name, each in vars(module).items() if isinstance(each, Service)}
+    # Not those that it imported from other files, and each only once.
+    own = {each: name for name, each in services.items() if each.__module__ == module.__name__}
+    return {name: each for each, name in own.items()}, services
+
+
+@contextlib.contextmanager
+def importing(source: str | Path) -> Iterator[None]:
+    """Turns whatever an author's code raises as it loads into a `SetupError`."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise SetupError(f"{source} does not load.\n{describe_exception(error)}") from error
 
 
 def _import_module(name: str) -> ModuleType:
@@ -74,7 +111,11 @@ def _import_file(path: Path) -> ModuleType:
     if taken:
         sys.path.append(sys.path.pop(0))
     name = f"_skillway_{path.stem}" if taken else path.stem
-    spec = importlib.util.spec_from_file_location(name.replace(".", "_"), path)
+    return import_as(name.replace(".", "_"), path)
+
+
+def import_as(name: str, path: Path, **options: Any) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path, **options)
     if spec is None or spec.loader is None:
         raise ImportError("a service is a Python file, whose name ends in .py")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -103,4 +144,5 @@ def files_of(error: BaseException | None) -> set[str]:
     """The files that an import had reached when it failed."""
     frames = traceback.extract_tb(error.__traceback__ if error else None)
     files = {frame.filename for frame in frames}
-    return files | {error.filename} if isinstance(error, SyntaxError) and error.filename else files
+    named = error.filename if isinstance(error, SyntaxError | OSError) else None
+    return files | {named} if isinstance(named, str) else files

@@ -109,8 +109,7 @@ class Runner:
             return self._service.signature.output(value)
         except ValueError as error:
             name = self.contract.name
-            cause = explain(error, "field") if isinstance(error, ValidationError) else str(error)
-            message = f"'{name}' returned something other than it declares: {cause}"
+            message = f"'{name}' returned something other than it declares: {_complaint(error)}"
             log.error(message)
             raise InvalidOutput(secrets.redact(message), service=name) from None
 
@@ -118,8 +117,8 @@ class Runner:
         name = self.contract.name
         try:
             return self._service.signature.arguments(payload)
-        except ValidationError as error:
-            message = f"The input for '{name}' is wrong: {explain(error, 'field')}."
+        except (ValidationError, InvalidInput) as error:
+            message = f"The input for '{name}' is wrong: {_complaint(error)}."
             raise InvalidInput(secrets.redact(message), service=name) from None
         except Exception as error:  # A bug in one of the author's validators.
             raise account_for(error, name) from None
@@ -180,3 +179,8 @@ class Runner:
         if error:
             raise error
         return value
+
+
+def _complaint(error: Exception) -> str:
+    """What a signature found wrong with an input or an output."""
+    return explain(error, "field") if isinstance(error, ValidationError) else str(error)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -47,7 +48,7 @@ class Outcome:
 
 
 def run(
-    service: Service[..., Any],
+    service: Service[..., Any] | str | Path,
     input: Any = None,
     *,
     stand_ins: Mapping[str, Any] | None = None,
@@ -55,11 +56,17 @@ def run(
     timeout: float = 30,
     user: str = "",
 ) -> Outcome:
-    """Start a service, call it once and stop it. Raises `MeshError` as a client would.
+    """Start a service or a skill's folder, call it once and stop it.
+
+    Raises `MeshError` as a client would.
 
     A stand-in for something that an agent uses is a dict to return, a `MeshError` to raise,
     a function of the input's fields, or a real skill or agent.
     """
+    if not isinstance(service, Service):
+        from skillway.folders.loading import load_folder
+
+        service = load_folder(Path(service))
     rehearsal = _Rehearsal(service, stand_ins or {}, timeout, user)
     call = rehearsal.call(service, to_json({} if input is None else input), settings or {})
     # On a thread of its own, so that it works from an async test as well.

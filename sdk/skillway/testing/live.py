@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from skillway.admin import Admin
 from skillway.errors import SetupError
+from skillway.host.loader import locate
 from skillway.processes import PYTHON, Nursery
 from skillway.service import Service
 from skillway.sync_client import Client
@@ -89,12 +90,11 @@ def _path_of(target: Service[..., Any] | str | Path) -> str:
 
 
 def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:
-    def locate(target: Service[..., Any] | str | Path) -> str:
-        path = _path_of(target)
-        return str(Path(path).absolute()) if ".py" in path else path
+    def absolute(target: Service[..., Any] | str | Path) -> str:
+        return locate(_path_of(target), Path.cwd())
 
     services = {
-        name: {**entry, "run": [*map(locate, run if isinstance(run, list) else [run])]}
+        name: {**entry, "run": [*map(absolute, run if isinstance(run, list) else [run])]}
         for name, entry in config.get("services", {}).items()
         for run in [entry["run"]]
     }
