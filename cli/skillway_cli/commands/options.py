@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skillway.errors import SetupError
+from skillway.folders import layout
 from skillway.wire import addresses
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def project(
 
     files, others = [config] if config else [], []
     for path in paths or ():
-        if path.endswith((".yaml", ".yml")):
+        if path.endswith((".yaml", ".yml")) and not layout.is_manifest(Path(path).name):
             files.append(Path(path))
         elif not config and Path(path).is_dir() and (found := find_project_file(Path(path))):
             files.append(found)

@@ -74,4 +74,6 @@ def _in_image(target: str, project: Path) -> str:
         return target
     if not Path(source).resolve().is_relative_to(project.resolve()):
         raise ValueError(f"{source} is outside the project, and so outside its image. Move it in")
-    return f"{PROJECT_IN_IMAGE / Path(source).resolve().relative_to(project.resolve())}:{picked}"
+    inside = PROJECT_IN_IMAGE / Path(source).resolve().relative_to(project.resolve())
+    # A folder holds one skill, whose default name is the folder's and may differ in the image.
+    return str(inside) if Path(source).is_dir() else f"{inside}:{picked}"

@@ -28,10 +28,12 @@ from skillway.service import Service
 log = structlog.get_logger()
 
 
-def select(target: str, name: str | None) -> dict[str, Service[..., Any]]:
+def select(
+    target: str, name: str | None, *, runs_here: bool = True
+) -> dict[str, Service[..., Any]]:
     """The services that an entry called `name` runs: its only one, or else those of that name."""
     secrets.remember(os.environ)
-    found = loader.load_services(target)
+    found = loader.load_services(target, runs_here=runs_here)
     names = sorted({service.contract.name for service in found.values()})
     if name is None or len(names) < 2:
         return found
@@ -71,10 +73,10 @@ def serve(
 
 
 def inspect(
-    target: str, name: str | None, settings: Mapping[str, Any], *, check: bool
+    target: str, name: str | None, settings: Mapping[str, Any], *, check: bool, runs_here: bool
 ) -> dict[str, Any]:
     contracts = {}
-    for key, service in select(target, name).items():
+    for key, service in select(target, name, runs_here=runs_here).items():
         if check:
             check_settings(service, settings)
         contract = replace(service.contract, name=name or service.contract.name)
@@ -102,7 +104,8 @@ def main() -> None:
     service = job["target"], job["name"], job["settings"]
     try:
         if job["task"] == "inspect":
-            answer(contracts=inspect(*service, check=job["check_settings"]), files=_authors_files())
+            contracts = inspect(*service, check=job["check_settings"], runs_here=job["runs_here"])
+            answer(contracts=contracts, files=_authors_files())
         else:
             certificates = job["certificates"] and Path(job["certificates"])
             placement = Placement(drain_timeout=job["drain_timeout"], certificates=certificates)

@@ -11,6 +11,7 @@ from google.protobuf.json_format import ParseDict
 
 from skillway import tasks
 from skillway.contract import Contract
+from skillway.folders import layout
 from skillway.host.loader import is_path, split_target
 from skillway.processes import Nursery
 from skillway.v1 import contract_pb2
@@ -83,7 +84,7 @@ class Planner:
         findings = {(wish.target, wish.name): each.finding for wish, each in earlier.items()}
         for wish in all_wishes(self._targets, loaded):
             files = (
-                {file for file, _ in earlier[wish].files} if wish in earlier else _own_file(wish)
+                {file for file, _ in earlier[wish].files} if wish in earlier else _own_files(wish)
             )
             if wish in earlier and earlier[wish].files == _stamps(files):
                 self._inspections[wish] = earlier.pop(wish)
@@ -120,14 +121,15 @@ class Planner:
     async def _inspect(self, wish: Wish, inspection: _Inspection) -> None:
         # Settings may come from variables that are set only where the service will run.
         check = self._runs_here or all(variable in os.environ for variable in wish.env)
-        async with spawned(self._nursery, wish, task="inspect", check_settings=check) as process:
+        job = {"task": "inspect", "check_settings": check, "runs_here": self._runs_here}
+        async with spawned(self._nursery, wish, **job) as process:
             answer = await process.answer()
-        files = {*_own_file(wish), *answer.get("files", ())}
+        files = {*_own_files(wish), *answer.get("files", ())}
         error = answer.get("error") or (
             None if answer["contracts"] or wish.scanned else no_service(wish.target)
         )
         if error:  # The fix may be a new file, which changes its folder.
-            files |= {str(Path(file).parent) for file in _own_file(wish)}
+            files |= {str(Path(file).parent) for file in _own_files(wish)}
         before = dict(inspection.files)
         inspection.files = code = tuple(
             (file, before.get(file, now)) for file, now in _stamps(files)
@@ -143,8 +145,11 @@ class Planner:
         inspection.finding = _Finding(launches, ": ".join([*filter(None, where), error]))
 
 
-def _own_file(wish: Wish) -> set[str]:
+def _own_files(wish: Wish) -> set[str]:
     source = split_target(wish.target)[0]
+    if is_path(source) and Path(source).is_dir():
+        # Not the folder itself, which changes whenever the skill writes a file there.
+        return {str(Path(source, name)) for name in (layout.MANIFEST, layout.MAIN)}
     return {source} if is_path(source) else set()
 
 

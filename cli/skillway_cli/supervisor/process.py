@@ -5,14 +5,13 @@ import contextlib
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from skillway import tasks
-from skillway.processes import PYTHON, Nursery
+from skillway.processes import PYTHON, Nursery, describe_ending
 from skillway_cli.supervisor.wishes import Wish
 
 # Where things are, how text looks, and how to get out. Anything else must be listed under `env`.
@@ -50,7 +49,7 @@ class Process:
         """Wait for it to end, and say how it did."""
         while (code := self._child.poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
-        return f"exited with code {code}" if code >= 0 else f"got {signal.Signals(-code).name}"
+        return describe_ending(code)
 
     async def stop(self, grace: float) -> None:
         self._child.terminate()

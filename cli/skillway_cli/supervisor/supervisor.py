@@ -137,5 +137,5 @@ def _check_worth_running(plan: Plan, *, strict: bool) -> None:
     if not plan.launches:
         raise SetupError(
             "There is nothing to run. Name a file or folder with a @skill or @agent in it, "
-            "or start a project with `skillway init`."
+            "or a folder with a skill.yaml, or start a project with `skillway init`."
         )

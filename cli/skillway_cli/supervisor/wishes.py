@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from skillway.errors import SetupError
-from skillway.host.loader import is_path, split_target
+from skillway.folders import layout
+from skillway.host.loader import locate, split_target
 from skillway_router.config.layers import Loaded
 
 # In a folder, only files that use a decorator are imported, so that scripts are never run.
 _DECORATOR = re.compile(rb"^\s*@(\w+\.)?(skill|agent)\b", re.MULTILINE)
-_SKIPPED_FOLDER = re.compile(r"[._].*|tests?|node_modules|site-packages|build|dist")
+_SKIPPED_FOLDER = re.compile(r"tests?|node_modules|site-packages|build|dist")
 _SKIPPED_FILE = re.compile(r"\..*|test_.*|.*_test\.py|conftest\.py")
 
 
@@ -34,19 +35,21 @@ def all_wishes(targets: Sequence[str], loaded: Loaded) -> list[Wish]:
     """The project's entries, then the targets. With neither, the project's folder."""
     wishes = list(_entries(loaded))
     if not (wishes or targets) and loaded.project_file:
-        targets = [str(loaded.folder)]
+        return _scan(loaded.folder, loaded)
     for target in targets:
         if Path(target).is_dir():
-            files = _service_files(Path(target).absolute())
-            wishes += [Wish(str(file), loaded.folder, scanned=True) for file in files]
+            folder = Path(os.path.normpath(Path(target).absolute()))
+            # A lone main.py is a skill that lacks its skill.yaml, which loading it will say.
+            lone = [Wish(str(folder), loaded.folder)] if (folder / layout.MAIN).exists() else []
+            wishes += _scan(folder, loaded) or lone
         else:
-            wishes.append(Wish(_locate(target, Path.cwd()), loaded.folder))
+            wishes.append(Wish(locate(target, Path.cwd()), loaded.folder))
     return list(dict.fromkeys(wishes))
 
 
 def one_wish(target: str, loaded: Loaded) -> Wish:
     """For `serve`: the project's entry that `target` names or is run by, or else `target` bare."""
-    located = _locate(target, Path.cwd())
+    located = locate(target, Path.cwd())
     source, picked = split_target(located)
     entries = list(_entries(loaded))
     matches = [each for each in entries if target == each.name or located == each.target]
@@ -63,7 +66,7 @@ def _entries(loaded: Loaded) -> Iterator[Wish]:
     for name, entry in loaded.config.services.items():
         origin = loaded.origin("services", name, "run")
         for target in entry.run:
-            located = _locate(target, origin.folder or loaded.folder)
+            located = locate(target, origin.folder or loaded.folder)
             env = tuple(entry.env)
             yield Wish(
                 located,
@@ -76,17 +79,21 @@ def _entries(loaded: Loaded) -> Iterator[Wish]:
             )
 
 
-def _locate(target: str, folder: Path) -> str:
-    return os.path.normpath(folder / target) if is_path(split_target(target)[0]) else target
+def _scan(folder: Path, loaded: Loaded) -> list[Wish]:
+    return [Wish(str(path), loaded.folder, scanned=True) for path in _service_paths(folder)]
 
 
-def _service_files(folder: Path) -> Iterator[Path]:
+def _service_paths(folder: Path) -> Iterator[Path]:
+    """Each skill's folder, and each file outside those that uses a decorator."""
     for parent, folders, files in os.walk(os.path.normpath(folder)):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not _SKIPPED_FOLDER.fullmatch(name) and not Path(parent, name, "pyvenv.cfg").exists()
-        )
+        if layout.is_meant_as_skill(Path(parent), folders, files):
+            folders.clear()
+            yield Path(parent)
+            continue
+        # The walk follows no link, which could go in a circle. One to a skill leads no further.
+        linked = (Path(parent, name) for name in sorted(folders) if not layout.is_hidden(name))
+        yield from (path for path in linked if path.is_symlink() and layout.has_manifest(path))
+        folders[:] = sorted(name for name in folders if _is_searched(Path(parent, name)))
         for name in sorted(files):
             path = Path(parent, name)
             if (
@@ -97,6 +104,13 @@ def _service_files(folder: Path) -> Iterator[Path]:
                 yield path
 
 
+def _is_searched(folder: Path) -> bool:
+    if layout.is_hidden(folder.name) or (folder / "pyvenv.cfg").exists():
+        return False
+    # A skill may well be called `build`.
+    return not _SKIPPED_FOLDER.fullmatch(folder.name) or (folder / layout.MANIFEST).exists()
+
+
 @functools.lru_cache(maxsize=4096)
 def _uses_decorator(path: Path, _stamp: object) -> bool:
     try:
@@ -105,10 +119,10 @@ def _uses_decorator(path: Path, _stamp: object) -> bool:
         return False
 
 
-def stamp(path: str | Path) -> tuple[int, int] | None:
-    """Changes whenever the file is saved."""
+def stamp(path: str | Path) -> tuple[int, int, int] | None:
+    """Changes whenever the file is saved, or made executable."""
     try:
         status = Path(path).stat()
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size
+    return status.st_mtime_ns, status.st_size, status.st_mode
