@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
-from skillway.config.durations import format_duration
+from skillway.durations import format_duration
 from skillway.errors import Conflict, StoreUnavailable
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from skillway.config.durations import Duration
 from skillway.config.section import Name, OneOrMore, Positive, Section, fault_of
 from skillway.config.yaml_file import read_yaml
 from skillway.contract import Effects, full_version
+from skillway.durations import Duration
 from skillway.errors import SetupError
 from skillway.folders.place import Place
 from skillway.hints import quoted, suggest
