@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from skillway.config.section import Address, OneOrMore
 from skillway.contract import Effects, full_version
-from skillway_router.config.section import Address, OneOrMore
 
 # "CLAIMED" accepts what the backend says of itself.
 StatedEffects = Annotated[
