@@ -10,6 +10,7 @@ from pathlib import Path
 
 import grpc
 import structlog
+from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
 from skillway import tasks
 from skillway.errors import SetupError, StoreUnavailable
@@ -30,8 +31,11 @@ from skillway_router.discovery.static import StaticAddresses
 from skillway_router.doors import grpc_port, http_port
 from skillway_router.doors.admin import AdminDoor
 from skillway_router.doors.directory import DirectoryDoor
+from skillway_router.doors.dynamic import DynamicDoors
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
+from skillway_router.doors.local import LocalRouter
+from skillway_router.doors.reflection import ReflectionDoor
 from skillway_router.doors.registry import RegistryDoor
 from skillway_router.events.bus import Bus
 from skillway_router.events.webhooks import post_webhooks
@@ -75,6 +79,7 @@ class Router:
         self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
         self._links = Acceptor(max_payload=config.limits.max_payload)
         self._invoke_door = InvokeDoor(self._dispatcher, self._authenticator, self._links)
+        self._dynamic_doors = DynamicDoors(self._dispatcher, self._authenticator)
         self._leases = Leases()
         nested = LinkDoor(self._dispatcher, self._authenticator).serve_agent
         self.fleet = Fleet(
@@ -100,7 +105,11 @@ class Router:
             )
             self.http_address = addresses.join(config.host, listener.getsockname()[1])
             self.http_url = f"{'https' if self._front else 'http'}://{self.http_address}"
-            app = http_port.build_app(lambda: self._ready, checks_tokens=config.auth.enabled)
+            app = http_port.build_app(
+                LocalRouter(self._dispatcher, self._authenticator),
+                lambda: self._ready,
+                checks_tokens=config.auth.enabled,
+            )
             await stack.enter_async_context(http_port.serving(app, listener, self._front))
             stack.callback(self._database.close)
             try:
@@ -145,6 +154,9 @@ class Router:
         add_RegistryServicer_to_server(registry, server)
         add_AdminServicer_to_server(AdminDoor(self._rollouts, dispatcher, guard), server)
         self._health.add_to(server)
+        reflection = ReflectionDoor(self._health.listed, self.catalog, guard)
+        add_ServerReflectionServicer_to_server(reflection, server)  # type: ignore[no-untyped-call]
+        server.add_generic_rpc_handlers([self._dynamic_doors])
 
     @contextlib.contextmanager
     def _address_file(self) -> Iterator[None]:
@@ -161,6 +173,7 @@ class Router:
     async def _drain(self) -> None:
         self._ready = False
         await self._health.report(serving=False)
+        self._dispatcher.draining = True
         self._links.drain()
         if runs := self._dispatcher.runs_in_flight:
             log.info(f"waiting for {runs} running calls; signal again to stop at once")

@@ -10,6 +10,7 @@ from skillway.errors import (
     InvalidInput,
     LimitExceeded,
 )
+from skillway.gateway.backend import Request
 from skillway.schema import Mismatch, TooDeep
 from skillway.wire.link import check_payload_size
 from skillway_router.access.identity import CALL, Identity
@@ -17,7 +18,7 @@ from skillway_router.config.model import Limits
 from skillway_router.config.security import RateLimit
 from skillway_router.fleet.version import Version
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Call, Request, Run, nested_key
+from skillway_router.routing.call import Call, Run, nested_key
 from skillway_router.routing.mesh import Mesh
 
 _TRACEPARENT = re.compile(
@@ -69,8 +70,8 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
 def check_rate(call: Call, limit: RateLimit, mesh: Mesh) -> None:
     if call.run.is_shadow and not call.parent:
         return  # The call that it copies has paid.
-    draw = call.request.target, limit, call.run.spender, mesh.clock()
-    if refusal := mesh.rates.refusal(*draw):
+    draw = call.request.target, limit, call.run.identity.user, mesh.clock()
+    if refusal := mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow):
         raise refusal
     mesh.rates.spend(*draw)
 

@@ -4,9 +4,10 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from skillway.wire.streaming import Emit
+from skillway.gateway.backend import Request
 from skillway_router.access.identity import Identity
 from skillway_router.fleet.instance import Instance
+from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Draw
 
@@ -16,21 +17,6 @@ if TYPE_CHECKING:
 
 # One failure that may hit many of a run's calls at once: a lost instance, or a bad new version.
 Cause = Instance | Version | None
-
-
-@dataclass(slots=True)
-class Request:
-    """What a door hands over. Empty text means unset."""
-
-    target: str
-    payload: bytes
-    version: str = ""
-    sticky_key: str = ""
-    timeout: float | None = None
-    emit: Emit | None = None
-    idempotency_key: str = ""
-    traceparent: str = ""
-    tracestate: str = ""
 
 
 @dataclass(slots=True)
@@ -60,11 +46,6 @@ class Run:
     is_shadow: bool = False
     _paid_for: tuple[Cause, ...] = ()
 
-    @property
-    def spender(self) -> str:
-        """Whose rate limits it draws on. A shadow is the operator's doing, and not the user's."""
-        return "" if self.is_shadow else self.identity.user
-
     def can_retry(self, cause: Cause) -> bool:
         return self.retries_left > 0 or cause in self._paid_for
 
@@ -84,6 +65,7 @@ class Call:
     key: str
     sticky_key: str
     deadline: float
+    passage: Passage | None = None  # For a pass-through, whose JSON is only ever `{}`.
     attempt: "Attempt | None" = None
     streamed: bool = False
     acted: bool = False  # A call beneath it was sent to code with side effects.

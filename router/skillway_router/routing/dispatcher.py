@@ -13,18 +13,21 @@ from skillway.errors import (
     MeshError,
     MissingDependency,
     Overloaded,
+    Unavailable,
 )
+from skillway.gateway.backend import Request
 from skillway.schema import Mismatch
 from skillway_router.access.identity import Identity
 from skillway_router.access.rates import Rates
 from skillway_router.config.live import LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
+from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Answer, Call, Request
+from skillway_router.routing.call import Answer, Call
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
@@ -33,6 +36,7 @@ from skillway_router.routing.shadow import Shadows
 class Dispatcher:
     def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
+        self.draining = False
         self.shadows = Shadows(self._route)
         self._live = live
         self._mesh = Mesh(
@@ -45,7 +49,14 @@ class Dispatcher:
             mesh = self._mesh = replace(mesh, config=self._live.config)
         return mesh
 
-    async def serve_root(self, request: Request, identity: Identity) -> Answer:
+    def check_open(self) -> None:
+        """For every door but links, whose dialers are told to stop instead."""
+        if self.draining:
+            raise Unavailable("This router is shutting down. Try again.")
+
+    async def serve_root(
+        self, request: Request, identity: Identity, passage: Passage | None = None
+    ) -> Answer:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
         limits = mesh.config.limits
@@ -57,7 +68,9 @@ class Dispatcher:
         run = admission.start_run(request, identity, limits, mesh.rng)
         self.runs_in_flight += 1
         try:
-            return await self._route(admission.admit_root(request, run, limits, mesh.clock()), mesh)
+            call = admission.admit_root(request, run, limits, mesh.clock())
+            call.passage = passage
+            return await self._route(call, mesh)
         except MeshError as error:
             error.run_id = run.id
             raise
@@ -122,8 +135,12 @@ class Dispatcher:
 def _choose(call: Call, mesh: Mesh) -> Version | None:
     name, pin, catalog = call.request.target, call.request.version, mesh.catalog
     if name not in catalog.services:
-        if mesh.config.route(name).fallback and not pin:
+        route = mesh.config.route(name)
+        if route.fallback and not pin:
             return None
+        if route.backends:
+            message = f"No backend of '{name}' has answered. `skillway list` says why."
+            raise Unavailable(message, service=name)
         visible = call.run.identity.may_see
         if call.ancestors:
             message = f"'{call.ancestors[-1]}' uses '{name}', which is not running. Start it."

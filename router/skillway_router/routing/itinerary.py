@@ -20,8 +20,11 @@ from skillway.errors import (
     Unavailable,
 )
 from skillway.schema import Mismatch
+from skillway_router.config.backends import effects_of
+from skillway_router.fleet import methods
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
+from skillway_router.fleet.wire_compatibility import method_breaks
 from skillway_router.routing import balancer
 from skillway_router.routing.call import Call, Cause
 from skillway_router.routing.choice import choose_version
@@ -73,7 +76,7 @@ class Itinerary:
     def _pay_fallback(self, name: str) -> None:
         limit = self.mesh.config.route(name).rate_limit
         if limit and all(each.contract.name != name for each in self.tried):
-            self.mesh.rates.spend(name, limit, self.call.run.spender, self.mesh.clock())
+            self.mesh.rates.spend(name, limit, self.call.run.identity.user, self.mesh.clock())
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
         """Raises the call's error unless it is safe, and worthwhile, to try elsewhere."""
@@ -100,7 +103,20 @@ class Itinerary:
             self._error = error
 
     def is_repeatable(self, version: Version) -> bool:
-        return not self.call.acted and self.mesh.catalog.effects(version) < Effects.SIDE_EFFECTS
+        return not self.call.acted and self._effects(version) < Effects.SIDE_EFFECTS
+
+    def _effects(self, version: Version) -> Effects:
+        if not (passage := self.call.passage):
+            return self.mesh.catalog.effects(version)
+        # The instances of a pass-through may differ, so the least safe one decides.
+        used = (each for each in self.tried if each.contract.name == version.name)
+        contracts = [version.contract, *(each.contract for each in (*version.members, *used))]
+        claimed = max(
+            methods.claimed_effects(methods.described_by(each).get(passage.method))
+            for each in contracts
+        )
+        stated = self.mesh.config.route(version.name).effects
+        return effects_of(stated, passage.method, claimed, otherwise="CLAIMED")
 
     def could_leave(self, stop: Stop, *, started: bool) -> bool:
         """Whether giving up on an attempt would lead somewhere healthy."""
@@ -181,7 +197,7 @@ class Itinerary:
                     yield version
 
     def _objection_to(self, version: Version) -> str | None:
-        catalog, chosen = self.mesh.catalog, self.chosen
+        chosen = self.chosen
         if version.cycle or version.name in self.call.ancestors:
             return "it would call itself in a circle"
         if self._is_over_its_rate(version.name):
@@ -192,9 +208,16 @@ class Itinerary:
             return f"it does not accept the input, as {mismatch}"
         if chosen is None:
             return None
-        effects = catalog.effects(version)
-        if effects > catalog.effects(chosen):
+        effects = self._effects(version)
+        if effects > self._effects(chosen):
             return f"its effects, {effects.name}, are less safe"
+        if self.call.passage and version.name != chosen.name:  # Its bytes are never checked.
+            return next(
+                map(
+                    str, method_breaks(chosen.contract, version.contract, self.call.passage.method)
+                ),
+                None,
+            )
         # A fallback's output is checked when it comes, but that is too late for a side effect.
         if version.name != chosen.name and effects is Effects.SIDE_EFFECTS:
             breaks = (each for each in version.schema_breaks(chosen) if each.side == "output")
@@ -206,7 +229,8 @@ class Itinerary:
         limit = mesh.config.route(name).rate_limit
         if not limit or name == call.request.target:  # The target was paid for on admission.
             return False
-        return mesh.rates.refusal(name, limit, call.run.spender, mesh.clock()) is not None
+        draw = name, limit, call.run.identity.user, mesh.clock()
+        return mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow) is not None
 
     def _final_error(self) -> MeshError:
         error = self._error or self._no_instance()

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import ssl
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,23 +35,27 @@ class RouterTarget:
             file = os.environ.get(TOKEN_FILE_VARIABLE)
             token = os.environ.get(TOKEN_VARIABLE) or (Path(file) if file else "")
         self._token = token
+        self._last_good: Metadata = ()
         self._ca = os.environ.get(CA_VARIABLE, "") if ca is None else ca
         # So a token never crosses a network in the clear.
         self._uses_tls = bool(self._ca) or not addresses.is_loopback(host)
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """Read for each connection, as the token is, so that both can change."""
-        if not self._ca:
-            return grpc.ssl_channel_credentials() if self._uses_tls else None
-        file = Path(self._ca).expanduser()
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
-            return grpc.ssl_channel_credentials(file.read_bytes())
-        except OSError as error:
-            cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else None
-            raise SetupError(f"The CA file {file} is wrong: {cause or error.strerror}.") from None
+        if not self._uses_tls:
+            return None
+        return tls.trusting(Path(self._ca).expanduser() if self._ca else None)
 
     def metadata(self) -> Metadata:
+        """The last good token outlives a file that is being rewritten, or a function's bad day."""
+        try:
+            self._last_good = self._fresh_metadata() or self._last_good
+        except Exception:
+            if not self._last_good:
+                raise
+        return self._last_good
+
+    def _fresh_metadata(self) -> Metadata:
         token = self._read_token().strip().removeprefix("Bearer ")
         if not re.fullmatch(rf"[\w.=+/-]{{0,{MAX_TOKEN_LENGTH}}}", token, re.ASCII):
             raise SetupError(
@@ -67,8 +70,8 @@ class RouterTarget:
 
     def explain(self, error: grpc.RpcError | None) -> MeshError:
         """Why a connection, or a plain call on one, failed."""
-        if error and (info := failures.error_info(error)):
-            return failures.rebuild(info.reason, error.code(), error.details() or "", custom=False)
+        if error and (refusal := failures.from_status(error)):
+            return refusal
         if error and (cause := tls.handshake_failure(error)):
             return RouterUnreachable(
                 f"TLS to {self.address} failed. {CA_VARIABLE} (or `ca`) must be the file of the "

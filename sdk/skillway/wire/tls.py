@@ -1,8 +1,9 @@
 """Certificates that are read afresh for each new connection, so that they rotate in place."""
 
 import logging
+import ssl
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import grpc
@@ -32,8 +33,9 @@ class Certificates:
         """Raises `SetupError` if the folder is not usable."""
         self.folder = folder
         self._name = name
-        self._bundle = self._checked(self._read())
         self._complaint = ""
+        self._warn_at = datetime.max.replace(tzinfo=UTC)
+        self._bundle = self._checked(self._read())
 
     def current(self) -> Bundle:
         """What the folder holds or, while that is broken or half written, the last good one."""
@@ -45,6 +47,9 @@ class Certificates:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 log.error("keeping the last good certificate: %s", error)
+        if (now := datetime.now(UTC)) > self._warn_at:
+            self._warn_at = now + timedelta(days=1)
+            log.warning("the certificate in %s is near or past its end. Renew it", self.folder)
         return self._bundle
 
     def for_server(self) -> grpc.ServerCredentials:
@@ -114,7 +119,20 @@ class Certificates:
         ]
         if self._name and self._name not in names:
             raise SetupError(f"{file} must have the DNS name {self._name}. It has {names}.")
+        self._warn_at = expiry - (expiry - certificate.not_valid_before_utc) / 10
         return bundle
+
+
+def trusting(file: Path | None) -> grpc.ChannelCredentials:
+    """For a client with no certificate. It trusts a file's authorities, or the public ones."""
+    if file is None:
+        return grpc.ssl_channel_credentials()
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(file)
+        return grpc.ssl_channel_credentials(file.read_bytes())
+    except OSError as error:
+        cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise SetupError(f"The CA file {file} is wrong: {cause}.") from None
 
 
 def handshake_failure(error: grpc.RpcError) -> str | None:
