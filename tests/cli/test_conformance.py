@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import grpc
 import pytest
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 
@@ -34,6 +35,12 @@ CONTRACT = {
     "effects": "EFFECTS_READ_ONLY",
     "input_schema_json": json.dumps({"properties": {"n": {"type": "integer"}}, "required": ["n"]}),
     "output_schema_json": json.dumps({"properties": {"n": {"type": "integer"}}}),
+}
+TYPED = {
+    "rpc": "grpc.health.v1.Health/Check",
+    "descriptors": FileDescriptorSet(
+        file=[FileDescriptorProto.FromString(HealthCheckResponse.DESCRIPTOR.file.serialized_pb)]
+    ).SerializeToString(),
 }
 SERVICES = """
 from skillway import Context, Effects, agent, skill
@@ -244,6 +251,9 @@ FAULTS = {
         StandIn({"output_schema_json": '{"type": "array"}'}),
         ["contract: always an object"],
     ),
+    "pass-through": (StandIn({"kind": "KIND_PASS_THROUGH"}), ["contract: only a router makes"]),
+    "undefined rpc": (StandIn({"rpc": "shop.Prices/Get"}), ["contract: `rpc`"]),
+    "sound rpc": (StandIn({"version": "latest", **TYPED}), ["contract: `version`"]),
     "drift": (with_methods(Describe=drifts), ["same contract afterwards: differ in description"]),
     "malformed fails": (
         with_methods(refuse=aborts("INTERNAL")),

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from skillway.contract import Contract
-from skillway.schema import Schema
 from skillway.v1 import contract_pb2
 from skillway.v1.service_pb2 import DescribeResponse
+from skillway_router.fleet.version import Version
 
 _LEAST = contract_pb2.Contract(name="unnamed", version="0.0.0")
 _SCHEMA_FIX = "Give a JSON Schema of an object, as JSON text, with no `$ref` to anything outside it"
@@ -14,6 +14,7 @@ _FIXES = {
     "input_schema_json": _SCHEMA_FIX,
     "output_schema_json": _SCHEMA_FIX,
     "effects": "Use a value that contract.proto lists",
+    "rpc": "Name a unary method that `descriptors` defines, or leave both unset",
 }
 
 
@@ -30,7 +31,8 @@ def read_contract(message: contract_pb2.Contract) -> Reading:
         return Reading(Contract.from_proto(message), {})
     faults = {}
     sound: list[str] = []
-    for field in message.DESCRIPTOR.fields:
+    # `rpc` goes last, as it means nothing without `descriptors`.
+    for field in sorted(message.DESCRIPTOR.fields, key=lambda each: each.name == "rpc"):
         if cause := _refusal(_only(message, [*sound, field.name])):
             fix = f" {_FIXES[field.name]}." if field.name in _FIXES else ""
             faults[field.name] = f"Its `{field.name}` is wrong: {cause}.{fix}"
@@ -64,8 +66,10 @@ def _only(message: contract_pb2.Contract, kept: list[str]) -> contract_pb2.Contr
 def _refusal(message: contract_pb2.Contract) -> str | None:
     try:
         contract = Contract.from_proto(message)
+        if contract.passes_through:
+            return "only a router makes a pass-through. Use KIND_SKILL or KIND_AGENT"
+        Version(contract)
         for schema in (contract.input_schema, contract.output_schema):
-            Schema(schema)
             types = schema.get("type", "object")
             if "object" not in ([types] if isinstance(types, str) else types):
                 return f"its type is {types!r}, and a payload is always an object"
