@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test test-install lint protos k8s bench e2e e2e-images
+.PHONY: setup demo test test-install test-languages lint protos k8s bench e2e e2e-images
 
 setup: .venv/dev
 
@@ -15,6 +15,9 @@ test: .venv/dev
 
 test-install: .venv/dev
 	$(BIN)/pytest tests/install
+
+test-languages: .venv/dev
+	$(BIN)/pytest tests/languages $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check

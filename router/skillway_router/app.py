@@ -14,12 +14,10 @@ from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServ
 
 from skillway import tasks
 from skillway.errors import SetupError, StoreUnavailable
-from skillway.v1.admin_pb2_grpc import add_AdminServicer_to_server
-from skillway.v1.directory_pb2_grpc import add_DirectoryServicer_to_server
-from skillway.v1.registry_pb2_grpc import add_RegistryServicer_to_server
-from skillway.v1.router_pb2_grpc import add_RouterServicer_to_server
+from skillway.v1 import admin_pb2, directory_pb2, registry_pb2, router_pb2
 from skillway.wire import addresses, tls
 from skillway.wire.health import Health
+from skillway.wire.servicers import add_servicer
 from skillway.wire.sessions import Acceptor
 from skillway_router.access.tokens import Authenticator
 from skillway_router.config.live import LiveConfig
@@ -149,10 +147,10 @@ class Router:
     def _add_services(self, server: grpc.aio.Server) -> None:
         dispatcher, guard = self._dispatcher, self._authenticator
         registry = RegistryDoor(self._leases, self.fleet, self.live, guard)
-        add_RouterServicer_to_server(self._invoke_door, server)
-        add_DirectoryServicer_to_server(DirectoryDoor(dispatcher, self.fleet, guard), server)
-        add_RegistryServicer_to_server(registry, server)
-        add_AdminServicer_to_server(AdminDoor(self._rollouts, dispatcher, guard), server)
+        add_servicer(server, self._invoke_door, router_pb2.DESCRIPTOR)
+        add_servicer(server, DirectoryDoor(dispatcher, self.fleet, guard), directory_pb2.DESCRIPTOR)
+        add_servicer(server, registry, registry_pb2.DESCRIPTOR)
+        add_servicer(server, AdminDoor(self._rollouts, dispatcher, guard), admin_pb2.DESCRIPTOR)
         self._health.add_to(server)
         reflection = ReflectionDoor(self._health.listed, self.catalog, guard)
         add_ServerReflectionServicer_to_server(reflection, server)  # type: ignore[no-untyped-call]

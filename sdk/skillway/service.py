@@ -58,7 +58,7 @@ class Service(Generic[P, R]):
     ) -> None:
         functools.update_wrapper(self, function)
         self.function = function
-        self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        self.is_async = is_async(function)
         self.settings_model = options.get("settings")
         self.steps: dict[str, Callable[..., Any]] = {}
         try:
@@ -112,6 +112,10 @@ class Service(Generic[P, R]):
             )
         self.steps[kind] = step
         return step
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
 
 
 def _signature_of(function: Callable[..., Any], rpc: str) -> "Signature | RpcSignature":

@@ -10,13 +10,14 @@ from skillway import secrets
 from support.stage import SKILLWAY, Process, eventually
 
 SKILLS = """
-import os
+from pydantic import SecretStr
 from pydantic_settings import BaseSettings
 from skillway import Context, skill
 
 class Settings(BaseSettings):
     api_key: str
     region: str = ""
+    dsn: SecretStr | None = None
 
 @skill(name="search", version="1.0", settings=Settings)
 def search_v1(ctx: Context): return ctx.settings.region
@@ -138,6 +139,7 @@ def test_everything_that_kubernetes_would_refuse_is_named_at_once(stage):
         "accents": one | {"env": "CLÉ"},
         "meddler": one | {"env": "SKILLWAY_TLS__SERVICE"},
         "leaky": search | {"settings": {"api_key": "hush-hush"}},
+        "leaky3": search | {"settings": {"dsn": "hush-hush"}},
         "leaky2": search | {"settings": {"region": "postgresql://me:hush-hush@db/x"}},
     }
     project = {"services": services, "webhooks": [{"url": "https://chat.test/hush-hush"}]}
@@ -156,6 +158,7 @@ def test_everything_that_kubernetes_would_refuse_is_named_at_once(stage):
         "SKILLWAY_TLS__SERVICE is for the manifests to set",
         "'api_key' looks like a secret",
         "'region' looks like a secret",
+        "'dsn' looks like a secret",
         "Use `url_env`",
     ):
         assert why in done.stderr

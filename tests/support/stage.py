@@ -12,6 +12,7 @@ import threading
 import time
 from pathlib import Path
 
+import grpc
 import pytest
 
 from skillway import Admin, Client, MeshError
@@ -196,6 +197,14 @@ class Stage:
 
     def connect(self, router, **credentials):
         return self._exit.enter_context(Client(router.address, **self.credentials | credentials))
+
+    def channel(self):
+        """A stock one to the router, which is closed with the stage."""
+        ca, options = self.credentials["ca"], [("grpc.max_receive_message_length", -1)]
+        if not ca:
+            return self._exit.enter_context(grpc.insecure_channel(self.router.address, options))
+        trust = grpc.ssl_channel_credentials(ca.read_bytes())
+        return self._exit.enter_context(grpc.secure_channel(self.router.address, trust, options))
 
     def start(self, env=None, **config):
         """Start the router, and return a client of it."""

@@ -35,7 +35,7 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
     ):
         raise ValueError("it has no image. Build the project's Dockerfile, and give --image")
     settings = json.loads(json.dumps(wish.settings, default=str))  # As `dev` hands them over.
-    if secret := secrets.find_in(settings):
+    if secret := min(launch.secret_settings, default=None) or secrets.find_in(settings):
         raise ValueError(
             f"its setting '{secret}' looks like a secret, and a ConfigMap is no place for one. "
             "Take it from a variable, and list that under `env`"

@@ -21,7 +21,7 @@ from skillway.errors import SetupError
 from skillway.host import loader
 from skillway.host.runner import Runner
 from skillway.host.server import Placement, serve_until_stopped
-from skillway.host.settings import check_settings
+from skillway.host.settings import check_settings, secret_settings
 from skillway.processes import tune_collector
 from skillway.service import Service
 
@@ -80,7 +80,7 @@ def inspect(
         if check:
             check_settings(service, settings)
         contract = replace(service.contract, name=name or service.contract.name)
-        contracts[key] = MessageToDict(contract.to_proto())
+        contracts[key] = MessageToDict(contract.to_proto()), secret_settings(service, settings)
     return contracts
 
 

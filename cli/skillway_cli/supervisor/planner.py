@@ -31,6 +31,7 @@ class Launch:
     replica: int
     code: Stamps
     contract: Contract = field(compare=False)
+    secret_settings: list[str] = field(compare=False)
 
 
 @dataclass
@@ -155,10 +156,12 @@ def _own_files(wish: Wish) -> set[str]:
 
 def _launches(wish: Wish, contracts: dict[str, Any], code: Stamps) -> Iterator[Launch]:
     source = split_target(wish.target)[0]
-    for key, fields in contracts.items():
+    for key, (fields, secret) in contracts.items():
         contract = Contract.from_proto(ParseDict(fields, contract_pb2.Contract()))
         exact = replace(wish, target=f"{source}:{key}", replicas=1, scanned=False)
-        yield from (Launch(exact, replica, code, contract) for replica in range(wish.replicas))
+        yield from (
+            Launch(exact, replica, code, contract, secret) for replica in range(wish.replicas)
+        )
 
 
 def _stamps(files: set[str]) -> Stamps:

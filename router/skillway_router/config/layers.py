@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from skillway.config.section import UnknownKey
+from skillway.config.section import fault_of
 from skillway.config.yaml_file import KeyPath, read_yaml
 from skillway.errors import SetupError
 from skillway.hints import field_path
@@ -132,15 +132,8 @@ def _merge(base: dict[str, Any], layer: dict[str, Any]) -> None:
 
 
 def _explain(error: ErrorDetails, origins: dict[KeyPath, Origin]) -> str:
-    path = tuple(step for step in error["loc"] if step != "[key]")
-    cause = error.get("ctx", {}).get("error")
-    if isinstance(cause, UnknownKey):
-        path = (*path, cause.key)
-    if error["type"] in ("model_type", "dict_type"):
-        cause = (
-            "expected keys and values here; check the indentation and the space after each colon"
-        )
+    path, cause = fault_of(error)
     known = (origins.get(path[:length]) for length in range(len(path), 0, -1))
     deeper = (origin for key, origin in origins.items() if key[: len(path)] == path)
     origin = next(filter(None, known), None) or next(deeper, Origin("configuration"))
-    return f"{origin.label}: {field_path(path)}: {cause or error['msg']}"
+    return f"{origin.label}: {field_path(path)}: {cause}"

@@ -35,8 +35,8 @@ class DirectoryDoor(DirectoryServicer):
         return pb.ListServicesResponse(
             services=[_service_status(name, mesh, identity) for name in names],
             unused=[
-                pb.UnusedAddress(address=address, reason=contact.excuse)
-                for address, contact in sorted(self._fleet.contacts.items())
+                pb.UnusedAddress(address=contact.address, reason=contact.excuse)
+                for _, contact in sorted(self._fleet.contacts.items())
                 if contact.excuse and ADMIN in identity.scopes
             ],
             runs_in_flight=self._dispatcher.runs_in_flight,

@@ -10,8 +10,8 @@ from skillway.folders.main_file import check_fit, import_run
 from skillway.folders.manifest import Manifest, read_manifest
 from skillway.folders.place import Place
 from skillway.folders.program import check_program
-from skillway.folders.service import FolderService, is_async
-from skillway.service import DEFAULT_THREADS
+from skillway.folders.service import FolderService
+from skillway.service import DEFAULT_THREADS, is_async
 
 
 def load_folder(folder: Path, *, runs_here: bool = True) -> FolderService:

@@ -1,7 +1,6 @@
 """A service whose contract is written out, where a decorator's comes from Python types."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from skillway.contract import Contract
 from skillway.errors import InvalidInput
 from skillway.folders.fields import defaults_of
 from skillway.schema import PARSER_MAX_NESTING, Mismatch, Schema
-from skillway.service import Service
+from skillway.service import Service, is_async
 
 
 class SchemaSignature:
@@ -68,7 +67,3 @@ class FolderService(Service[..., Any]):
         self.is_async = is_async(function)
         self.settings_model = None
         self.steps = dict(steps)
-
-
-def is_async(function: Callable[..., Any]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))

@@ -17,10 +17,10 @@ from skillway.host.runner import Runner
 from skillway.host.servicer import Servicer
 from skillway.processes import exit_despite_threads
 from skillway.v1 import service_pb2
-from skillway.v1.service_pb2_grpc import add_ServiceServicer_to_server
 from skillway.wire import addresses, endpoints, tls
 from skillway.wire.health import Health
 from skillway.wire.router_target import RouterTarget
+from skillway.wire.servicers import add_servicer
 
 HEALTH_INTERVAL = 1.0
 HEALTH_TIMEOUT = 5.0
@@ -60,7 +60,7 @@ async def _serve(
     servicer = Servicer(runner, router_only=certificates is not None)
     health = Health([service_pb2.DESCRIPTOR.services_by_name["Service"].full_name])
     server = endpoints.new_server()
-    add_ServiceServicer_to_server(servicer, server)
+    add_servicer(server, servicer, service_pb2.DESCRIPTOR)
     health.add_to(server)
     enable_server_reflection(health.listed, server)
     addresses.listen(placement.host, placement.port).close()  # For its clear refusals.

@@ -1,7 +1,7 @@
 """Checks a service's settings against its model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -37,3 +37,18 @@ def check_settings(service: Service[..., Any], values: Mapping[str, Any]) -> Bas
         raise SetupError(f"'{name}' cannot start: {explain(error, 'setting')}.") from None
     secrets.remember(settings.model_dump())
     return settings
+
+
+def secret_settings(service: Service[..., Any], values: Mapping[str, Any]) -> list[str]:
+    """Those of `values` that the service's model declares to be secret."""
+
+    def is_secret(hint: Any) -> bool:
+        return hasattr(hint, "get_secret_value") or any(map(is_secret, get_args(hint)))
+
+    fields = service.settings_model.model_fields if service.settings_model else {}
+    return [
+        key
+        for name, field in fields.items()
+        for key in values
+        if key in (name, field.validation_alias) and is_secret(field.annotation)
+    ]

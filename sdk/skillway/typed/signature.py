@@ -32,10 +32,11 @@ class RpcSignature:
         self.descriptors = descriptors.pack_with_imports(method.containing_service.file)
 
     def arguments(self, payload: bytes) -> dict[str, Any]:
+        """Raises `InvalidInput`, whose message is a clause."""
         try:
             return {self._request_parameter: self._request.from_json(from_json(payload))}
         except ValueError as error:
-            raise InvalidInput(f"The input is wrong: {error}.") from None
+            raise InvalidInput(str(error)) from None
 
     def output(self, value: Any) -> bytes:
         if not isinstance(value, expected := self._response.message_class):

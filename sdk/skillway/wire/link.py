@@ -10,6 +10,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable
 from typing import Any, cast
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from skillway.errors import (
     Cancelled,
@@ -158,7 +159,7 @@ class Link:
                     self._take(message)
         except grpc.aio.AioRpcError as error:
             self.failure = cast(grpc.RpcError, error)  # Each call learns of the loss below.
-        except ProtocolError as error:
+        except (ProtocolError, DecodeError) as error:
             log.warning("closing a link, since the peer broke its rules: %s", error)
         finally:
             self.close()

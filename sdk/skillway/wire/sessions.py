@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from typing import Any, NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from skillway import tasks
 from skillway.errors import MeshError, Unavailable
 from skillway.v1.link_pb2 import LinkMessage
@@ -70,7 +72,7 @@ class Acceptor:
                 raise Unavailable("It is shutting down. Try again.")
         except MeshError as error:
             # Were the dialer still writing its hello, gRPC would hide this status behind its own.
-            with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(TimeoutError, DecodeError):
                 await asyncio.wait_for(anext(aiter(messages), None), GREETING_TIMEOUT)
             failures.set_status(context, error)
             return
