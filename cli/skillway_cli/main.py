@@ -14,6 +14,7 @@ from skillway_cli.commands import (
     init,
     k8s,
     keys,
+    mcp,
     rollout,
     running,
     services,
@@ -31,6 +32,7 @@ app.command()(running.dev)
 app.command()(running.router)
 app.command()(running.serve)
 app.command()(call.call)
+app.command()(mcp.mcp)
 app.command("list")(services.list_)
 app.command()(services.describe)
 app.add_typer(rollout.app, name="rollout")

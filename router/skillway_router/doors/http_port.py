@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 
 from skillway.gateway.app import HttpApp
 from skillway.gateway.backend import Backend
+from skillway.gateway.mcp_http import McpEndpoint
 from skillway.gateway.origins import OwnPagesOnly
 from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
 
@@ -27,7 +28,8 @@ def build_app(backend: Backend, is_ready: Callable[[], bool], *, checks_tokens: 
     async def readyz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ready\n") if is_ready() else PlainTextResponse("not ready\n", 503)
 
-    app = HttpApp(backend, [Route("/healthz", healthz), Route("/readyz", readyz)])
+    routes = [Route("/healthz", healthz), Route("/readyz", readyz)]
+    app = HttpApp(backend, [Route("/mcp", McpEndpoint(backend)), *routes])
     # Where a token is needed, a page gains nothing by rebinding, and any name will do.
     return OwnPagesOnly(app, ["*"] if checks_tokens else [], [], "Set `auth` to allow others.")
 
