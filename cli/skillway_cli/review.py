@@ -13,6 +13,7 @@ from skillway.processes import Nursery
 from skillway_cli import output
 from skillway_cli.supervisor.planner import Plan, Planner
 from skillway_router.config.layers import Layers, Loaded
+from skillway_router.config.mcp import server_of
 from skillway_router.fleet import compatibility, dependencies
 
 NOTICE_AFTER = 5.0
@@ -82,6 +83,7 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     for certain, problem in _unfit_fallbacks(known, loaded):
         (report.errors if certain else report.warnings).append(problem)
     report.warnings += _breaking_weights(known, loaded)
+    report.warnings += _idle_mcp_routes(known, loaded)
     return report
 
 
@@ -90,28 +92,44 @@ def unset_variables(loaded: Loaded) -> Iterator[str]:
         for variable in sorted(set(entry.env) - os.environ.keys()):
             where = loaded.origin("services", name, "env").label
             yield f"{where}: '{name}' lists {variable}, which is not set."
+    for name, server in loaded.config.mcp_servers.items():
+        for variable in sorted(set(server.variables) - os.environ.keys()):
+            where = loaded.origin("mcp_servers", name).label
+            yield f"{where}: '{name}' lists {variable}, which is not set."
+
+
+def _idle_mcp_routes(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
+    for name in sorted(loaded.config.mcp_servers.keys() - known.keys()):
+        for key in sorted(loaded.config.route(name).model_fields_set - {"effects"}):
+            where = loaded.origin("routes", name, key).label
+            yield f"{where}: an MCP server's route takes only `effects`. Set it for {name}_TOOL."
 
 
 def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
     def absent(name: str) -> str:
         return f"'{name}', which the project does not have. {suggest(name, known)}"
 
+    def is_missing(name: str) -> bool:
+        return name not in known and not server_of(name, loaded.config.mcp_servers)
+
     for contracts in known.values():
         for contract in contracts:
             yield from (
-                f"{contract.label} uses {absent(n)}" for n in contract.uses if n not in known
+                f"{contract.label} uses {absent(n)}" for n in contract.uses if is_missing(n)
             )
     for name, route in loaded.config.routes.items():
-        if name not in known:
+        if is_missing(name):
             yield f"{loaded.origin('routes', name).label}: the route is for {absent(name)}"
-        elif unknown := route.weights.keys() - (versions := [c.version for c in known[name]]):
+        elif name in known and (
+            unknown := route.weights.keys() - (versions := [c.version for c in known[name]])
+        ):
             yield (
                 f"{loaded.origin('routes', name, 'weights').label}: '{name}' has no version "
                 f"{min(unknown)}. It has {', '.join(versions)}."
             )
         where = loaded.origin("routes", name, "fallback").label
         yield from (
-            f"{where}: it falls back to {absent(n)}" for n in route.fallback if n not in known
+            f"{where}: it falls back to {absent(n)}" for n in route.fallback if is_missing(n)
         )
 
 

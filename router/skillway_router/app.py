@@ -39,6 +39,7 @@ from skillway_router.events.webhooks import post_webhooks
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.contact import Surroundings
 from skillway_router.fleet.fleet import Fleet
+from skillway_router.mcp.servers import McpServers
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.store.database import Database
@@ -82,6 +83,7 @@ class Router:
             [self._leases, *_configured_sources(live), *sources],
             Surroundings(self.catalog, live, self._bus, nested, certificates),
         )
+        self.mcp_servers = McpServers(self.catalog, live, self._bus)
         self._health = Health(_SERVICES)
         self._ready = False
 
@@ -116,6 +118,7 @@ class Router:
             await stack.enter_async_context(
                 tasks.background(
                     self.fleet.run(),
+                    self.mcp_servers.run(),
                     self.live.follow(),
                     self._rollouts.run(),
                     self._authenticator.follow(),
@@ -138,6 +141,7 @@ class Router:
             log.warning("not ready, until discovery has answered")
             await tasks.until(lambda: self.fleet.informed)
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
+        await self.mcp_servers.settle()
         self._ready = True
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
@@ -146,7 +150,8 @@ class Router:
         dispatcher, guard = self._dispatcher, self._authenticator
         registry = RegistryDoor(self._leases, self.fleet, self.live, guard)
         add_RouterServicer_to_server(self._invoke_door, server)
-        add_DirectoryServicer_to_server(DirectoryDoor(dispatcher, self.fleet, guard), server)
+        directory = DirectoryDoor(dispatcher, self.fleet, self.mcp_servers, guard)
+        add_DirectoryServicer_to_server(directory, server)
         add_RegistryServicer_to_server(registry, server)
         add_AdminServicer_to_server(AdminDoor(self._rollouts, dispatcher, guard), server)
         self._health.add_to(server)

@@ -50,6 +50,10 @@ def _without_secrets(path: tuple[str, ...], value: Any) -> Any:
         return re.sub(r"(?<=password=)[^&]*|(?<=:)[^/].*(?=@)", secrets.MASK, value)
     if path == ("webhooks",):  # Past its host, such a URL is usually a secret.
         return [hook | {"url": hook["url"] and _host_only(hook["url"])} for hook in value]
+    if path[0] == "mcp_servers" and path[2:] == ("url",) and value:
+        return _host_only(value)
+    if path[0] == "mcp_servers" and path[2:] == ("command",) and value:
+        return [value[0], *(secrets.MASK for _ in value[1:])]  # Any argument may be a key.
     if path[2:3] != ("settings",):
         return value
     if any(map(secrets.is_secret_name, path[3:])):

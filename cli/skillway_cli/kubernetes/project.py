@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
 
+from skillway import secrets
 from skillway.errors import SetupError
 from skillway.hints import quoted, suggest
 from skillway_cli import review
@@ -29,10 +31,14 @@ def render_project(
     manifests: list[Manifest] = []
     if not only:
         errors += _exposed_webhooks(loaded)
+        errors += _unfit_mcp_servers(loaded)
         try:
             manifests += router.router_manifests(loaded)
         except ValueError as error:
-            errors.append(f"{loaded.origin('webhooks').label}: {error}.")
+            sections = (each for each in ("webhooks", "mcp_servers") if loaded.given.get(each))
+            errors.append(
+                f"{' or '.join(loaded.origin(each).label for each in sections)}: {error}."
+            )
     owners: dict[str, str] = {}
     for launch in (each for each in launches if not only or each.contract.name in only):
         label = launch.contract.label
@@ -61,3 +67,15 @@ def _exposed_webhooks(loaded: Loaded) -> Iterator[str]:
         if hook.url:
             where = loaded.origin("webhooks", position, "url").label
             yield f"{where}: a webhook's URL is a secret, so not for a ConfigMap. Use `url_env`."
+
+
+def _unfit_mcp_servers(loaded: Loaded) -> Iterator[str]:
+    for name, server in loaded.config.mcp_servers.items():
+        where = f"{loaded.origin('mcp_servers', name).label}: the MCP server '{name}'"
+        if not server.url:
+            yield (
+                f"{where} is a `command`, which would run in the router's pod, beside its keys and "
+                "without its program. Deploy the server by itself, and give its `url`."
+            )
+        elif key := secrets.find_in(dict(parse_qsl(urlsplit(server.url).query))):
+            yield f"{where} has {quoted(key)} in its URL, so not for a ConfigMap. Use `token_env`."

@@ -61,7 +61,8 @@ def _pods(loaded: Loaded) -> Pods:
     config, choices = loaded.config, loaded.config.kubernetes.router
     alone, settings = config.kubernetes.store == "sqlite", _settings(loaded)
     store = [] if alone else [secret_variable("SKILLWAY_STORE", names.STORE_SECRET, "url")]
-    hooks = sorted({hook.url_env for hook in config.webhooks if hook.url_env})
+    hooks = {hook.url_env for hook in config.webhooks if hook.url_env}
+    tokens = {each.token_env for each in config.mcp_servers.values() if each.token_env}
     most = 1 if alone else choices.max_replicas or _MOST_ROUTERS
     return Pods(
         name=names.ROUTER,
@@ -71,7 +72,7 @@ def _pods(loaded: Loaded) -> Pods:
         config=settings,
         read_at_start=[*map(settings.get, FIXED_AT_START), config.limits.max_payload],
         variables=ENVIRONMENT,
-        secret_variables=[*store, *map(secret_variable, hooks)],
+        secret_variables=[*store, *map(secret_variable, sorted(hooks | tokens))],
         volumes={
             f"{MOUNTS}/token-keys": secret_volume(names.TOKEN_KEYS_SECRET),
             f"{MOUNTS}/front": secret_volume(names.tls_secret("front")),

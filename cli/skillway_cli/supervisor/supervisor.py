@@ -45,11 +45,9 @@ class Supervisor:
                     noticed = True
                     output.note(f"Still starting: {', '.join(waiting)}")
                 await asyncio.sleep(0.01)
-            await on_ready(
-                sorted(
-                    {each.launch.contract.label for each in self._current.values() if each.is_up}
-                )
-            )
+            await self._router.mcp_servers.settle()
+            up = {each.launch.contract.label for each in self._current.values() if each.is_up}
+            await on_ready(sorted(up.union(self._router.mcp_servers.skills)))
             while True:
                 await asyncio.sleep(POLL_INTERVAL / 3)
                 self._step(first=False, strict=False)
@@ -75,7 +73,7 @@ class Supervisor:
     def _step(self, *, first: bool, strict: bool) -> list[str]:
         """Act on what has been learnt since the last step, and return what is still starting."""
         plan, loading = self._planner.plan(), self._planner.loading
-        if first and not loading:
+        if first and not loading and (plan.errors or not self._router.live.config.mcp_servers):
             _check_worth_running(plan, strict=strict)
         if (news := (plan, loading, self._router.live.loaded)) != self._applied:
             self._applied = news

@@ -18,6 +18,7 @@ from skillway.wire import addresses
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD
 from skillway_router.config.backends import Backends, EffectsByPart
 from skillway_router.config.kubernetes import Kubernetes, Workload
+from skillway_router.config.mcp import McpServer
 from skillway_router.config.rollout import RolloutPolicy
 from skillway_router.config.section import (
     Address,
@@ -123,6 +124,7 @@ class Config(Section):
     limits: Limits = Limits()
     discovery: Discovery = Discovery()
     services: dict[Name, ServiceEntry] = {}
+    mcp_servers: dict[Name, McpServer] = {}
     routes: dict[RouteName, Route] = {}
     webhooks: list[Webhook] = []
     kubernetes: Kubernetes = Kubernetes()

@@ -15,16 +15,24 @@ from skillway_router.doors.credentials import identify
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
+from skillway_router.mcp.servers import McpServers
 from skillway_router.routing import choice
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.routing.mesh import Mesh
 
 
 class DirectoryDoor(DirectoryServicer):
-    def __init__(self, dispatcher: Dispatcher, fleet: Fleet, authenticator: Authenticator) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        fleet: Fleet,
+        mcp_servers: McpServers,
+        authenticator: Authenticator,
+    ) -> None:
         self._authenticator = authenticator
         self._dispatcher = dispatcher
         self._fleet = fleet
+        self._mcp_servers = mcp_servers
 
     @failures.as_status
     async def ListServices(
@@ -32,12 +40,13 @@ class DirectoryDoor(DirectoryServicer):
     ) -> pb.ListServicesResponse:
         identity, mesh = await identify(context, self._authenticator), self._dispatcher.mesh
         names = sorted(filter(identity.may_see, mesh.catalog.services))
+        excuses = [(at, contact.excuse) for at, contact in sorted(self._fleet.contacts.items())]
         return pb.ListServicesResponse(
             services=[_service_status(name, mesh, identity) for name in names],
             unused=[
-                pb.UnusedAddress(address=address, reason=contact.excuse)
-                for address, contact in sorted(self._fleet.contacts.items())
-                if contact.excuse and ADMIN in identity.scopes
+                pb.UnusedAddress(address=address, reason=excuse)
+                for address, excuse in (*excuses, *self._mcp_servers.excuses())
+                if excuse and ADMIN in identity.scopes
             ],
             runs_in_flight=self._dispatcher.runs_in_flight,
         )

@@ -1,0 +1,1 @@
+"""MCP servers, whose tools join the catalog as skills."""
