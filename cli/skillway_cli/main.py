@@ -15,6 +15,7 @@ from skillway_cli.commands import (
     k8s,
     keys,
     mcp,
+    proto,
     rollout,
     running,
     services,
@@ -39,6 +40,7 @@ app.add_typer(rollout.app, name="rollout")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)
+app.command()(proto.proto)
 app.command()(keys.keys)
 app.command()(keys.token)
 app.add_typer(k8s.app, name="k8s")

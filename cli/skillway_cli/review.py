@@ -118,6 +118,8 @@ def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator
                 f"{contract.label} uses {absent(n)}" for n in contract.uses if is_missing(n)
             )
     for name, route in loaded.config.routes.items():
+        if route.backends or "." in name:  # A pass-through, which runs elsewhere.
+            continue
         if is_missing(name):
             yield f"{loaded.origin('routes', name).label}: the route is for {absent(name)}"
         elif name in known and (

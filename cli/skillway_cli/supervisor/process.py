@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import signal
 import socket
 import subprocess
 from collections.abc import AsyncIterator
@@ -11,7 +10,7 @@ from typing import Any
 
 from skillway import tasks
 from skillway.environment import minimal_environment
-from skillway.processes import PYTHON, Nursery
+from skillway.processes import PYTHON, Nursery, describe_ending
 from skillway_cli.supervisor.wishes import Wish
 
 
@@ -36,7 +35,7 @@ class Process:
         """Wait for it to end, and say how it did."""
         while (code := self._child.poll()) is None:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
-        return f"exited with code {code}" if code >= 0 else f"got {signal.Signals(-code).name}"
+        return describe_ending(code)
 
     async def stop(self, grace: float) -> None:
         self._child.terminate()

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, HttpUrl, TypeAdapter, model_validator
 
+from skillway.config.section import OneOrMore, Section, Variable
 from skillway.contract import full_version
 from skillway.durations import Duration
 from skillway.wire import addresses
-from skillway_router.config.section import OneOrMore, Section, Variable
 
 
 def _check_url(text: str) -> str:

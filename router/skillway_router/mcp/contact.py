@@ -12,10 +12,10 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from skillway import secrets, tasks
 from skillway.errors import SetupError
+from skillway.processes import Nursery
 from skillway_router.config.live import LiveConfig
 from skillway_router.fleet.contact import REDIAL_INTERVAL
 from skillway_router.mcp import http, stdio
-from skillway_router.mcp.nursery import TalkingNursery
 from skillway_router.mcp.roster import Roster
 from skillway_router.mcp.session import Session, cause_of
 
@@ -32,7 +32,7 @@ class Contact:
         self,
         roster: Roster,
         live: LiveConfig,
-        nursery: Callable[[], TalkingNursery],
+        nursery: Callable[[], Nursery],
         dismissed: asyncio.Event,
     ) -> None:
         self._roster, self._live = roster, live

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from skillway import tasks
 from skillway.errors import SetupError
 from skillway.gateway import mcp_sdk
+from skillway.processes import Nursery
 from skillway_router.config.live import POLL_INTERVAL, LiveConfig
 from skillway_router.events.bus import Bus
 from skillway_router.fleet.catalog import Catalog
-from skillway_router.mcp.nursery import TalkingNursery
 from skillway_router.mcp.roster import Roster
 
 SETTLE_TIMEOUT = 20.0
@@ -25,7 +25,7 @@ class McpServers:
         self._rosters: dict[str, Roster] = {}
         self._contacts: dict[str, tuple[object, asyncio.Event]] = {}  # Settings, and a dismissal.
         self._running: set[asyncio.Task[None]] = set()
-        self._nursery: TalkingNursery | None = None
+        self._nursery: Nursery | None = None
         self._cleanup = contextlib.ExitStack()
         self._settle_by = time.monotonic() + SETTLE_TIMEOUT
 
@@ -85,7 +85,7 @@ class McpServers:
 
         await Contact(roster, self._live, self._shared_nursery, dismissed).run()
 
-    def _shared_nursery(self) -> TalkingNursery:
+    def _shared_nursery(self) -> Nursery:
         """It has a process of its own, which a router with no `command` can do without."""
-        self._nursery = self._nursery or self._cleanup.enter_context(TalkingNursery())
+        self._nursery = self._nursery or self._cleanup.enter_context(Nursery())
         return self._nursery

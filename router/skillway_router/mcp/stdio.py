@@ -21,8 +21,8 @@ from skillway import secrets, tasks
 from skillway.environment import minimal_environment
 from skillway.errors import SetupError
 from skillway.hints import quoted
+from skillway.processes import Nursery, describe_ending
 from skillway_router.config.mcp import McpServer
-from skillway_router.mcp.nursery import TalkingNursery
 
 GRACE = 1.0
 _POLL_INTERVAL = 0.2
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 async def launched(
     server: McpServer,
     folder: Path,
-    nursery: TalkingNursery,
+    nursery: Nursery,
     address: str,
     limit: int,
     on_end: Callable[[str], None],
@@ -142,6 +142,6 @@ class _Process:
     async def ending(self) -> str:
         await tasks.until(lambda: self._child.poll() is not None, _POLL_INTERVAL)
         code = self._child.returncode
-        how = "closed its output" if code is None else f"exited with code {code}"
+        how = "closed its output" if code is None else describe_ending(code)
         words = f", after saying {quoted(self._last_words, 200)}" if self._last_words else ""
         return f"its process {how}{words}"

@@ -31,8 +31,7 @@ def skill_name(server: str, tool: str) -> str:
 def contract_of(tool: Tool, server: str, config: Config) -> Contract:
     name, effects = skill_name(server, tool.name), Effects.SIDE_EFFECTS
     for route in (config.route(server), config.route(name)):  # The later one wins.
-        stated: dict[str, str] = dict(route.effects)
-        effects = effects_of(stated, tool.name, tool.claimed_effects, otherwise=effects.name)
+        effects = effects_of(route.effects, tool.name, tool.claimed_effects, otherwise=effects.name)
     return Contract(
         name,
         config.mcp_servers[server].version,
