@@ -40,6 +40,7 @@ from skillway_router.events.webhooks import post_webhooks
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.contact import Surroundings
 from skillway_router.fleet.fleet import Fleet
+from skillway_router.mcp.servers import McpServers
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.store.database import Database
@@ -84,6 +85,7 @@ class Router:
             [self._leases, *_configured_sources(live), *sources],
             Surroundings(self.catalog, live, self._bus, nested, certificates),
         )
+        self.mcp_servers = McpServers(self.catalog, live, self._bus)
         self._health = Health(_SERVICES)
         self._ready = False
 
@@ -118,6 +120,7 @@ class Router:
             await stack.enter_async_context(
                 tasks.background(
                     self.fleet.run(),
+                    self.mcp_servers.run(),
                     self.live.follow(),
                     self._rollouts.run(),
                     self._authenticator.follow(),
@@ -140,15 +143,17 @@ class Router:
             log.warning("not ready, until discovery has answered")
             await tasks.until(lambda: self.fleet.informed)
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
+        await self.mcp_servers.settle()
         self._ready = True
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
 
     def _add_services(self, server: grpc.aio.Server) -> None:
         dispatcher, guard = self._dispatcher, self._authenticator
+        directory = DirectoryDoor(dispatcher, self.fleet, self.mcp_servers, guard)
         registry = RegistryDoor(self._leases, self.fleet, self.live, guard)
         add_servicer(server, self._invoke_door, router_pb2.DESCRIPTOR)
-        add_servicer(server, DirectoryDoor(dispatcher, self.fleet, guard), directory_pb2.DESCRIPTOR)
+        add_servicer(server, directory, directory_pb2.DESCRIPTOR)
         add_servicer(server, registry, registry_pb2.DESCRIPTOR)
         add_servicer(server, AdminDoor(self._rollouts, dispatcher, guard), admin_pb2.DESCRIPTOR)
         self._health.add_to(server)

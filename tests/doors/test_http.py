@@ -93,7 +93,7 @@ def test_hanging_up_cancels_the_run(mesh, http, accept):
         ("{", "leaf", {}, 400, "not valid JSON"),
         (b'{"tag": "\xe9"}', "leaf", {}, 400, "not valid JSON"),
         ("[]", "leaf", {}, 400, "must be a JSON object"),
-        ("[" * 5000, "leaf", {}, 413, "max_json_nesting"),
+        ("[" * 5000, "leaf", {}, 400, "max_json_nesting"),
         (" " * 70_000, "leaf", {}, 413, "max_payload"),
         ([b" " * 40_000] * 2, "leaf", {}, 413, "max_payload"),
         ("{}", "leaf", {"content-type": "text/plain"}, 415, "application/json"),

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -41,6 +40,7 @@ def mesh(shared_stage):
     return shared_stage
 
 
+@pytest.mark.skipif(not shutil.which("schemathesis"), reason="schemathesis is not installed")
 def test_schemathesis_finds_no_fault(mesh):
     url = f"http://{mesh.router.http_address}/openapi.json"
     # Otherwise nearly every call would name a version that is not there, or have no time.
@@ -55,7 +55,7 @@ def test_schemathesis_finds_no_fault(mesh):
         "--generation-database",
         "none",
     ]
-    command = [sys.executable, "-m", "schemathesis.cli", "run", url, *options]
+    command = [shutil.which("schemathesis"), "run", url, *options]
 
     done = subprocess.run(
         command, cwd=mesh.folder, capture_output=True, text=True, env={"NO_COLOR": "1"}

@@ -11,9 +11,9 @@ from skillway.durations import parse_duration
 from skillway.errors import InvalidInput, MeshError
 from skillway.gateway import problems
 from skillway.gateway.backend import Backend, Request, Response
-from skillway.gateway.problems import BadRequest
+from skillway.gateway.problems import BadRequest, BodyTooLarge
 from skillway.hints import quoted, suggest
-from skillway.wire.link import payload_too_large
+from skillway.wire.link import describe_excess
 
 PARAMETERS = ("version", "sticky_key", "timeout")
 KEEPALIVE_INTERVAL = 15.0  # Proxies drop a stream that is silent for much longer.
@@ -21,7 +21,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _JSON = (b"content-type", b"application/json")
 
 
-class _CallerLeft(Exception):
+class CallerLeft(Exception):
     pass
 
 
@@ -33,7 +33,7 @@ async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, sen
             raise BadRequest(405, "Call a service with POST.", allow="POST")
         await backend.admit(authorization)
         request = _request(name, scope["query_string"], headers)
-        request.payload = await _read_body(headers, receive, backend.max_payload)
+        request.payload = await read_body(headers, receive, backend.max_payload)
         if "text/event-stream" in headers.get(b"accept", ""):
             events = _EventStream(send)
             request.emit = events.emit
@@ -43,7 +43,7 @@ async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, sen
             await events.send(b"error", problems.body_of(error), is_last=True)
         else:
             await problems.response_for(error)(scope, receive, send)
-    except _CallerLeft:
+    except CallerLeft:
         pass
     else:
         if events:
@@ -81,7 +81,7 @@ def _request(name: str, query: bytes, headers: dict[bytes, str]) -> Request:
     return request
 
 
-async def _read_body(headers: dict[bytes, str], receive: Receive, limit: int) -> bytes:
+async def read_body(headers: dict[bytes, str], receive: Receive, limit: int) -> bytes:
     # A web page cannot send this type to another origin without asking first.
     if headers.get(b"content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise BadRequest(415, "Send the input as JSON, with Content-Type: application/json.")
@@ -89,15 +89,15 @@ async def _read_body(headers: dict[bytes, str], receive: Receive, limit: int) ->
         raise BadRequest(415, "Send the input as it is, with no Content-Encoding.")
     declared = headers.get(b"content-length", "")
     if declared.isdecimal() and float(declared) > limit:
-        raise payload_too_large(int(declared[:20]), limit, "input")
+        raise BodyTooLarge(describe_excess(int(declared[:20]), limit, "input"))
     chunks, size = [], 0
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
-            raise _CallerLeft
+            raise CallerLeft
         chunks.append(chunk := message.get("body", b""))
         if (size := size + len(chunk)) > limit:
-            raise payload_too_large(size, limit, "input")
+            raise BodyTooLarge(describe_excess(size, limit, "input"))
         if not message.get("more_body"):
             return b"".join(chunks).removeprefix(_BYTE_ORDER_MARK) or b"{}"
 
@@ -109,7 +109,7 @@ async def _invoke(
     receive: Receive,
     events: "_EventStream | None",
 ) -> Response:
-    """Raises `_CallerLeft`, having cancelled the run, if the caller hangs up first."""
+    """Raises `CallerLeft`, having cancelled the run, if the caller hangs up first."""
 
     async def watch() -> None:
         while (await receive())["type"] != "http.disconnect":
@@ -127,7 +127,7 @@ async def _invoke(
             finally:
                 watcher.cancel()
     except TimeoutError:
-        raise _CallerLeft from None
+        raise CallerLeft from None
 
 
 def _body_of(response: Response) -> bytes:

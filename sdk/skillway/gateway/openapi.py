@@ -16,11 +16,11 @@ _DATA_KEYWORDS = ("const", "default", "enum", "examples")
 _NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 
 _FAILURES = {
-    "400": "The input does not fit, or the service refused it.",
+    "400": "The input does not fit, the call is past a limit, or the service refused it.",
     "401": "The token is missing, expired or not trusted.",
     "403": "The token lacks the scope, or the Host or Origin is foreign.",
     "404": "There is no such service or version, or the service found nothing.",
-    "413": "The call is past a limit.",
+    "413": "The body is too large.",
     "415": "The body is not application/json.",
     "429": "The rate limit is used up. See Retry-After.",
     "503": "No instance could take the call. See Retry-After.",

@@ -28,7 +28,7 @@ _BY_CODE = {
     StatusCode.DEADLINE_EXCEEDED: 504,
 }
 # 429 would invite a retry that cannot help, or blame a caller for others' load.
-_BY_REASON = {LimitExceeded.reason: 413, Overloaded.reason: 503}
+_BY_REASON = {LimitExceeded.reason: 400, Overloaded.reason: 503}
 
 
 class BadRequest(InvalidInput):
@@ -39,8 +39,12 @@ class BadRequest(InvalidInput):
         self.status, self.headers = status, headers
 
 
+class BodyTooLarge(LimitExceeded):
+    status = 413
+
+
 def status_of(error: MeshError) -> int:
-    if isinstance(error, BadRequest):
+    if isinstance(error, BadRequest | BodyTooLarge):
         return error.status
     return _BY_REASON.get(error.reason) or _BY_CODE.get(error.code, 500)
 

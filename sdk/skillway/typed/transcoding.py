@@ -44,7 +44,7 @@ def write(value: dict[str, Any], record: Record, message: Message) -> Message:
     message.SetInParent()
     for field in record.fields:
         member = value if field.key is None else value.get(field.key)
-        if member is None:
+        if member is None and (field.type or field.key not in value):  # JSON text can say null.
             continue
         try:
             _write_field(member, field, message)

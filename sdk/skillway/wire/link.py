@@ -42,11 +42,11 @@ class ProtocolError(Exception):
 
 def check_payload_size(payload: bytes, limit: int, what: str) -> None:
     if len(payload) > limit:
-        raise payload_too_large(len(payload), limit, what)
+        raise LimitExceeded(describe_excess(len(payload), limit, what))
 
 
-def payload_too_large(size: int, limit: int, what: str) -> LimitExceeded:
-    return LimitExceeded(
+def describe_excess(size: int, limit: int, what: str) -> str:
+    return (
         f"The {what} is {size:,} bytes, past limits.max_payload ({limit:,}). "
         "Send a reference to the data instead, or raise that limit on the router."
     )
