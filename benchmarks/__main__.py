@@ -6,26 +6,39 @@ import sys
 
 import uvloop
 
-from benchmarks import baseline, footprint, rollout_cost, security_cost, services, simulation, speed
+from benchmarks import (
+    baseline,
+    doors,
+    footprint,
+    rollout_cost,
+    security_cost,
+    services,
+    simulation,
+    speed,
+)
 from benchmarks.report import print_markdown
 from skillway import testing
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["speed", "rollout", "security", "footprint", "judge"])
+    parser.add_argument(
+        "--only", choices=["speed", "doors", "rollout", "security", "footprint", "judge"]
+    )
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1)
     args = parser.parse_args()
     rows = []
+    if args.only in (None, "speed", "doors") and not shutil.which("h2load"):
+        sys.exit("h2load is missing. Install nghttp2-client (Debian) or nghttp2 (Homebrew).")
     if args.only in (None, "speed"):
-        if not shutil.which("h2load"):
-            sys.exit("h2load is missing. Install nghttp2-client (Debian) or nghttp2 (Homebrew).")
         with (
             testing.mesh(services.__file__, log_level="warning") as mesh,
-            baseline.running() as envoy,
+            baseline.running() as peer,
         ):
-            rows += uvloop.run(speed.measure(mesh.address, envoy, args.rounds, args.seconds))
+            rows += uvloop.run(speed.measure(mesh.address, peer.envoy, args.rounds, args.seconds))
+    if args.only in (None, "doors"):
+        rows += doors.measure(args.rounds, args.seconds)
     if args.only in (None, "rollout"):
         rows += rollout_cost.measure(2 * args.rounds, args.seconds)
     if args.only in (None, "security"):

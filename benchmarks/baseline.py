@@ -7,55 +7,66 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 import uvloop
-from google.protobuf.wrappers_pb2 import Int64Value, StringValue
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.wrappers_pb2 import DESCRIPTOR, Int64Value, StringValue
+from grpc_reflection.v1alpha import reflection
 
 from skillway.processes import Nursery
 
+DESCRIBED, UNDESCRIBED = "bench.Words", "bench.Bare"  # By its reflection.
 COUNT, ECHO = "/bench.Words/Count", "/bench.Words/Echo"
 _TYPE = "type.googleapis.com/envoy.extensions."
 
 
+class Peer(NamedTuple):
+    envoy: str
+    service: str
+
+
 @contextlib.contextmanager
-def running() -> Iterator[str]:
-    """Start the service and Envoy, and yield Envoy's address once calls get through."""
-    front, back = _free_port(), _free_port()
+def running(module: str = "benchmarks.baseline", *, is_grpc: bool = True) -> Iterator[Peer]:
+    """Start a module that serves on the port that it is given, and Envoy in front of it."""
+    front, back = free_port(), free_port()
     with tempfile.TemporaryDirectory() as scratch, Nursery() as nursery:
         config = Path(scratch, "envoy.json")
-        config.write_text(json.dumps(_envoy_config(front, back)))
-        nursery.spawn([sys.executable, "-m", "benchmarks.baseline", str(back)])
-        _wait_for(back)
+        config.write_text(json.dumps(_envoy_config(front, back, is_grpc=is_grpc)))
+        nursery.spawn([sys.executable, "-m", module, str(back)])
+        wait_for(back)
         envoy = Path(sysconfig.get_path("scripts"), "envoy")
         flags = ["--disable-hot-restart", "--log-level", "error"]
         nursery.spawn([envoy, "-c", config, *flags], stdout=subprocess.DEVNULL)
-        _wait_for(front)
-        yield f"127.0.0.1:{front}"
+        wait_for(front)
+        yield Peer(f"127.0.0.1:{front}", f"127.0.0.1:{back}")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
 
 
-def _wait_for(port: int) -> None:
-    options = [("grpc.max_reconnect_backoff_ms", 200)]
-    with grpc.insecure_channel(f"127.0.0.1:{port}", options) as channel:
-        count = channel.unary_unary(COUNT, StringValue.SerializeToString, Int64Value.FromString)
-        count(StringValue(), timeout=30, wait_for_ready=True)
+def wait_for(port: int) -> None:
+    for _ in range(300):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.1)
+    raise SystemExit(f"Nothing began to listen on port {port}.")
 
 
-def _envoy_config(front: int, back: int) -> dict[str, Any]:
-    """One route to one HTTP/2 cluster, with no access log and Envoy's defaults otherwise."""
+def _envoy_config(front: int, back: int, *, is_grpc: bool) -> dict[str, Any]:
+    """One route to one cluster, with no access log and Envoy's defaults otherwise."""
 
     def address(port: int) -> dict[str, Any]:
         return {"address": {"socket_address": {"address": "127.0.0.1", "port_value": port}}}
 
-    route = {"match": {"prefix": "/", "grpc": {}}, "route": {"cluster": "words"}}
+    route = {"match": {"prefix": "/"}, "route": {"cluster": "words"}}
     manager = {
         "@type": _TYPE + "filters.network.http_connection_manager.v3.HttpConnectionManager",
         "stat_prefix": "front",
@@ -74,13 +85,23 @@ def _envoy_config(front: int, back: int) -> dict[str, Any]:
         "typed_extension_protocol_options": {
             f"envoy.extensions.{http2}": {
                 "@type": _TYPE + http2,
-                "explicit_http_config": {"http2_protocol_options": {}},
+                "explicit_http_config": {
+                    "http2_protocol_options" if is_grpc else "http_protocol_options": {}
+                },
             }
         },
     }
     chain = {"filters": [{"name": "http", "typed_config": manager}]}
     listener = {**address(front), "filter_chains": [chain]}
     return {"static_resources": {"listeners": [listener], "clusters": [cluster]}}
+
+
+def _add_reflection(server: grpc.aio.Server) -> None:
+    file = FileDescriptorProto(name="bench.proto", package="bench", dependency=[DESCRIPTOR.name])
+    text, number = ".google.protobuf.StringValue", ".google.protobuf.Int64Value"
+    file.service.add(name="Words").method.add(name="Count", input_type=text, output_type=number)
+    descriptor_pool.Default().Add(file)
+    reflection.enable_server_reflection([DESCRIBED], server)
 
 
 async def _serve(port: int) -> None:
@@ -100,8 +121,10 @@ async def _serve(port: int) -> None:
         "Echo": unary(echo, StringValue.FromString, StringValue.SerializeToString),
     }
     server = grpc.aio.server()
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("bench.Words", methods)])
-    server.add_registered_method_handlers("bench.Words", methods)
+    for name in (DESCRIBED, UNDESCRIBED):
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, methods)])
+        server.add_registered_method_handlers(name, methods)
+    _add_reflection(server)
     server.add_insecure_port(f"127.0.0.1:{port}")
     await server.start()
     await server.wait_for_termination()

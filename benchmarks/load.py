@@ -6,10 +6,12 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from google.protobuf.message import Message
+from pydantic_core import to_json
 
 Call = Callable[[], Awaitable[object]]
 
@@ -38,29 +40,48 @@ async def drive(call: Call, expected: object, *, callers: int, seconds: float) -
     return Timing(rate, latencies[len(latencies) // 2], latencies[int(0.99 * len(latencies))])
 
 
-async def h2load(
-    url: str, request: Message, reply_bytes: int, served: Call, *, connections: int, calls: int
-) -> Timing:
+@dataclass(frozen=True)
+class Post:
+    """One request, and the fewest bytes that its right answer has."""
+
+    url: str
+    body: bytes
+    reply_bytes: int
+    options: Sequence[str]
+
+    @classmethod
+    def grpc(cls, url: str, request: Message, reply_bytes: int) -> Self:
+        message = request.SerializeToString()
+        headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
+        return cls(url, struct.pack(">BI", 0, len(message)) + message, 5 + reply_bytes, headers)
+
+    @classmethod
+    def json(cls, url: str, body: object, reply_bytes: int, *headers: str) -> Self:
+        lines = ["content-type: application/json", *headers]
+        options = ["--h1", *(word for line in lines for word in ("-H", line))]
+        return cls(url, to_json(body), reply_bytes, options)
+
+
+async def h2load(post: Post, served: Call, *, connections: int, calls: int) -> Timing:
     """Keep 64 calls in flight from a C client.
 
-    h2load does not read gRPC replies, so they are checked by their total size (a failure has no
-    body) and by the service's own count, which `served` fetches.
+    h2load does not read replies, so they are checked by their HTTP status, their total size (a
+    gRPC failure has no body) and the service's own count, which `served` fetches.
     """
     before = await served()
     with tempfile.NamedTemporaryFile() as body:
-        message = request.SerializeToString()
-        body.write(struct.pack(">BI", 0, len(message)) + message)
+        body.write(post.body)
         body.flush()
         shape = ["-n", str(calls), "-c", str(connections), "-m", str(64 // connections)]
-        headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
-        command = ["h2load", *shape, "-d", body.name, *headers, url]
+        command = ["h2load", *shape, "-d", body.name, *post.options, post.url]
         run = await asyncio.to_thread(
             subprocess.run, command, capture_output=True, text=True, timeout=120
         )
     rate = re.search(r"finished in .*?, ([\d.]+) req/s", run.stdout)
     data = re.search(r"\((\d+)\) data", run.stdout)
     counted = await served() - before - 1  # type: ignore[operator]
-    if not (rate and data) or counted != calls or int(data[1]) < calls * (5 + reply_bytes):
+    is_whole = f" {calls} 2xx" in run.stdout and data and int(data[1]) >= calls * post.reply_bytes
+    if not (rate and is_whole) or counted != calls:
         raise SystemExit(
             f"The service answered {counted} of {calls} calls.\n{run.stdout}{run.stderr}"
         )

@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.wrappers_pb2 import Int64Value, StringValue
 
 from benchmarks import baseline
-from benchmarks.load import Timing, drive, h2load
+from benchmarks.load import Post, Timing, drive, h2load
 from benchmarks.report import Row
 from skillway import AsyncClient
 from skillway.v1.router_pb2 import InvokeRequest
@@ -94,8 +94,12 @@ async def measure(router: str, envoy: str, rounds: int, seconds: float) -> list[
             our_url = f"http://{router}/skillway.v1.Router/Invoke"
             their_url = f"http://{envoy}{baseline.COUNT}"
             return await in_turn(
-                partial(run, our_url, request, sample.ByteSize(), partial(our_count, "")),
-                partial(run, their_url, StringValue(value=TEXT), 2, partial(their_count, "")),
+                partial(
+                    run, Post.grpc(our_url, request, sample.ByteSize()), partial(our_count, "")
+                ),
+                partial(
+                    run, Post.grpc(their_url, StringValue(value=TEXT), 2), partial(their_count, "")
+                ),
                 rounds,
             )
 

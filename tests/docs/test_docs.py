@@ -57,7 +57,7 @@ def test_the_example_and_the_page_on_calling():
     "sample",
     [
         block
-        for name in ("configuration", "rollouts", "kubernetes", "security")
+        for name in ("configuration", "rollouts", "kubernetes", "security", "pass-through", "mcp")
         for block in blocks(f"docs/{name}.md", "yaml")
     ],
 )
@@ -84,10 +84,14 @@ def settings_of(section, prefix=""):
         *((each, "configuration") for each in (model.Limits, model.Discovery)),
         *((each, "security") for each in (model.Auth, model.Tls, model.RateLimit)),
         (model.Kubernetes, "kubernetes"),
+        (model.McpServer, "mcp"),
     ],
 )
 def test_every_setting_is_documented_with_its_default(section, where):
-    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", page(f"docs/{where}.md"), re.M))
+    text = page(f"docs/{where}.md") + (
+        page("docs/pass-through.md") if section is model.Route else ""
+    )
+    rows = dict(re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", text, re.M))
 
     for name, field in settings_of(section):
         if name not in ("services", "routes") and not name.startswith("kubernetes."):

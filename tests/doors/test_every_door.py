@@ -153,9 +153,9 @@ def mcp_http(mesh, call, token):
 
 
 @contextlib.contextmanager
-def stdio_door(mesh, **env):
+def stdio_door(mesh, token):
     arguments = [*SKILLWAY[1:], "mcp", "--router", mesh.router.address]
-    env = mesh.env | {"SKILLWAY_TOKEN": ""} | env
+    env = mesh.env | {"SKILLWAY_TOKEN": token}
     server = mcp.StdioServerParameters(command=SKILLWAY[0], args=arguments, env=env)
     with (
         start_blocking_portal() as portal,
@@ -165,11 +165,9 @@ def stdio_door(mesh, **env):
 
 
 def mcp_stdio(mesh, call, token):
-    if not token:
-        with stdio_door(mesh) as anonymous:
-            return anonymous(call)
-    mesh.write("token", token)  # One process serves every other row, and reads this for each.
-    return mesh.stdio(call)
+    if token not in mesh.stdio_doors:
+        mesh.stdio_doors[token] = mesh.exits.enter_context(stdio_door(mesh, token))
+    return mesh.stdio_doors[token](call)
 
 
 DOORS = [link, invoke, invoke_stream, typed, pass_through, http, sse, mounted, mcp_http, mcp_stdio]
@@ -179,7 +177,6 @@ BEHAVIOURS = {
     "no token": (Call(scope=""), "UNAUTHENTICATED"),
     "a wrong scope": (Call(scope="call:other"), "FORBIDDEN"),
     "a deadline": (Call(input={"do": "hang"}, timeout=0.2), "DEADLINE_EXCEEDED"),
-    "a route's timeout": (Call("brief", {"do": "hang"}), "DEADLINE_EXCEEDED"),
     "an expected failure": (Call(input={"do": "NOT_FOUND"}), "NOT_FOUND"),
     "a fallback": (Call("broken"), "leaf 1.0.0"),
     "a pinned version": (Call(version="2.0"), "leaf 2.0.0"),
@@ -212,15 +209,17 @@ def mesh(shared_stage):
         each.behave("UNAVAILABLE")
     mesh.url = f"https://{mesh.router.http_address}"
     mesh.trust = ssl.create_default_context(cafile=mesh.keys.ca)
+    mesh.tokens, mesh.stdio_doors = {}, {}
     with (
         hosted(mesh.router.address, ca=mesh.keys.ca) as mesh.mounted_url,
-        stdio_door(mesh, SKILLWAY_TOKEN_FILE=str(mesh.write("token", ""))) as mesh.stdio,
+        contextlib.ExitStack() as mesh.exits,
     ):
         yield mesh
 
 
-def through(door, mesh, call, user):
-    return door(mesh, call, call.scope and mesh.keys.token(call.scope, user=user))
+def through(door, mesh, call):
+    token = call.scope and mesh.keys.token(call.scope, user=door.__name__)
+    return door(mesh, call, mesh.tokens.setdefault((door, call.scope), token))
 
 
 @pytest.mark.parametrize("behaviour", BEHAVIOURS)
@@ -228,14 +227,11 @@ def through(door, mesh, call, user):
 def test_each_door_behaves_alike(mesh, door, behaviour):
     call, expected = BEHAVIOURS[behaviour]
 
-    assert through(door, mesh, call, f"{door.__name__} {behaviour}") == expected
+    assert through(door, mesh, call) == expected
 
 
 @pytest.mark.parametrize("door", DOORS)
-def test_each_door_keeps_to_a_rate_limit(mesh, door):
-    first, second = (
-        through(door, mesh, Call("brief", {"do": "NOT_FOUND"}), door.__name__) for _ in range(2)
-    )
+def test_each_door_keeps_to_a_routes_timeout_and_rate_limit(mesh, door):
+    outcomes = [through(door, mesh, Call("brief", {"do": "hang"})) for _ in range(2)]
 
-    assert first in ("NOT_FOUND", "DEADLINE_EXCEEDED")
-    assert second == "RATE_LIMITED"
+    assert outcomes == ["DEADLINE_EXCEEDED", "RATE_LIMITED"]

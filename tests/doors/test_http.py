@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -142,3 +143,27 @@ def test_a_mounted_door_lends_no_token_by_accident_and_outlives_its_router(stage
         eventually(lambda: reason(lending) == "ROUTER_UNREACHABLE")
         stage.router.start()
         eventually(lambda: reason(lending) == "UNKNOWN_SERVICE", 10)
+
+
+def test_a_mounted_door_keeps_many_callers_apart(stage):
+    keys = secure(stage)
+    stage.start(**keys.config, rebalance_interval="200ms")
+    stage.puppet("leaf")
+
+    def served_as(number):
+        token = (
+            keys.token("call:leaf", user=f"user{number % 100}") if number % 3 else f"bad{number}"
+        )
+        reply = http.post(
+            "/v1/invoke/leaf", json={}, headers={"authorization": f"Bearer {token}"}
+        ).json()
+        return reply.get("reason") or reply["output"]["facts"]["user"]
+
+    with (
+        hosted(stage.router.address, ca=keys.ca) as url,
+        httpx.Client(base_url=url, trust_env=False, timeout=20) as http,
+        ThreadPoolExecutor(8) as threads,
+    ):
+        users = list(threads.map(served_as, range(400)))
+
+    assert users == [f"user{n % 100}" if n % 3 else "UNAUTHENTICATED" for n in range(400)]

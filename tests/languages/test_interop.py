@@ -44,7 +44,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ports(shared_stage, programs):
-    port = free_port()
+    port = free_port()  # The server has no option for its host, but is only called on loopback.
     server = Process(shared_stage, lambda _: [programs / "server", f"--port={port}"])
     server.address = f"127.0.0.1:{port}"
     shared_stage.start(routes={"grpc.testing.TestService": {"backends": server.address}})

@@ -1,87 +1,66 @@
 """A router in another process, for a door that serves many callers with tokens of their own."""
 
+import asyncio
+import contextlib
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import grpc
 
+from skillway.calls import MAX_LABEL_LENGTH
 from skillway.contract import Contract, Effects
-from skillway.errors import (
-    DeadlineExceeded,
-    InvalidInput,
-    MeshError,
-    OutcomeUnknown,
-    Unauthenticated,
-)
+from skillway.errors import Unauthenticated
 from skillway.gateway.backend import Request, Response
-from skillway.v1 import router_pb2
 from skillway.v1.directory_pb2 import ListServicesRequest
 from skillway.v1.directory_pb2_grpc import DirectoryStub
-from skillway.v1.router_pb2_grpc import RouterStub
-from skillway.wire import endpoints, failures
+from skillway.wire import endpoints
+from skillway.wire.dialer import Dialer
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD
-from skillway.wire.router_target import MAX_TOKEN_LENGTH, Metadata, RouterTarget
+from skillway.wire.router_target import MAX_TOKEN_LENGTH, RouterTarget
 
 _DIRECTORY_TIMEOUT = 30
+_FEWEST_TO_SWEEP = 64
+_CUT = MAX_LABEL_LENGTH + 1
 
 
 class RemoteRouter:
-    """The target's own token is for callers who bring none."""
+    """Each token gets a link, which the router soon ends, and all of them share one connection."""
 
     def __init__(self, target: RouterTarget, max_payload: int = DEFAULT_MAX_PAYLOAD) -> None:
+        """The target's own token is for callers who bring none."""
         self.max_payload = max_payload
         self._target = target
         self._channel: grpc.aio.Channel | None = None
+        self._dialers: dict[str, Dialer] = {}
+        self._sweep_at = _FEWEST_TO_SWEEP
 
     async def close(self) -> None:
+        await asyncio.gather(*(dialer.close() for dialer in self._dialers.values()))
         channel, self._channel = self._channel, None
         if channel:
             await channel.close(None)
 
     async def admit(self, authorization: str) -> None:
-        if not _fits_metadata(authorization, MAX_TOKEN_LENGTH + len("Bearer ")):
+        is_text = authorization.isascii() and authorization.isprintable()
+        if not is_text or len(authorization) > MAX_TOKEN_LENGTH + len("Bearer "):
             raise Unauthenticated("The token is not a JWT. Check that all of it was copied.")
 
     async def invoke(self, request: Request, authorization: str) -> Response:
-        try:
-            text = request.payload.decode()
-        except UnicodeDecodeError:
-            raise InvalidInput("The input is not valid JSON, as it is not UTF-8.") from None
-        message = router_pb2.InvokeRequest(
-            target=request.target,
-            input_json=text,
-            version=request.version,
-            sticky_key=request.sticky_key,
-            idempotency_key=request.idempotency_key,
-        )
-        trace = (("traceparent", request.traceparent), ("tracestate", request.tracestate))
-        metadata = await self._credentials(authorization)
-        metadata += tuple(each for each in trace if each[1] and _fits_metadata(each[1], 512))
-        stub: Any = RouterStub(await self._connect())
-        method = stub.InvokeStream if request.emit else stub.Invoke
-        call = method(message, metadata=metadata, timeout=request.timeout)
-        try:
+        await self.admit(authorization)
+        with await self._dialer_for(authorization).start(_frame_fields(request)) as call:
             if request.emit:
-                async for item in call:
-                    if item.HasField("event"):
-                        await request.emit(item.event.kind, item.event.data_json.encode())
-            reply = item.response if request.emit else await call
-        except grpc.aio.AioRpcError as error:
-            raise _explain(cast(grpc.RpcError, error), request.target) from error
-        finally:
-            call.cancel()
-        elapsed = reply.elapsed.ToNanoseconds() / 1e9
+                async for kind, data in call.events():
+                    await request.emit(kind, data)
+            output, result = await call.result()
         return Response(
-            reply.output_json.encode(), reply.served_by, reply.version, reply.run_id, elapsed
+            output, result.served_by, result.version, result.run_id, result.elapsed_seconds
         )
 
     async def contracts(self, authorization: str) -> list[Contract]:
-        metadata, stub = (
-            await self._credentials(authorization),
-            DirectoryStub(await self._connect()),
-        )
+        await self.admit(authorization)
+        metadata = await self._target_for(authorization).fetch_metadata()
         try:
-            listing = await stub.ListServices(
+            listing = await DirectoryStub(self._shared_channel()).ListServices(
                 ListServicesRequest(), metadata=metadata, timeout=_DIRECTORY_TIMEOUT
             )
         except grpc.RpcError as error:
@@ -94,33 +73,38 @@ class RemoteRouter:
         )
         return [contract for contract in found if not contract.passes_through]
 
-    async def _credentials(self, authorization: str) -> Metadata:
-        await self.admit(authorization)
-        if authorization:
-            return (("authorization", authorization),)
-        return await self._target.fetch_metadata()
+    def _target_for(self, authorization: str) -> RouterTarget:
+        return self._target.on_behalf_of(authorization) if authorization else self._target
 
-    async def _connect(self) -> grpc.aio.Channel:
-        """So that a call which finds no router is known not to have started."""
-        target = self._target
+    def _dialer_for(self, authorization: str) -> Dialer:
+        if authorization not in self._dialers:
+            if len(self._dialers) >= self._sweep_at:
+                self._dialers = {key: each for key, each in self._dialers.items() if not each.idle}
+                self._sweep_at = max(_FEWEST_TO_SWEEP, 2 * len(self._dialers))
+            self._dialers[authorization] = Dialer(
+                self._target_for(authorization),
+                lambda: contextlib.nullcontext(self._shared_channel()),
+            )
+        return self._dialers[authorization]
+
+    def _shared_channel(self) -> grpc.aio.Channel:
         if self._channel is None:
-            # Its retries are only of calls that never left, as when it is asked to reconnect.
-            options = [("grpc.enable_retries", 1), *endpoints.KEEPALIVE, *endpoints.QUICK_RECONNECT]
-            self._channel = endpoints.dial(target.address, target.credentials(), *options)
-        if not await endpoints.is_reachable(channel := self._channel):
-            raise target.explain(None)
-        return channel
+            # Its retries are only of what never left, as when it is asked to reconnect.
+            self._channel = self._target.dial(
+                ("grpc.enable_retries", 1), *endpoints.QUICK_RECONNECT
+            )
+        return self._channel
 
 
-def _fits_metadata(text: str, limit: int) -> bool:
-    return len(text) <= limit and text.isascii() and text.isprintable()
-
-
-def _explain(error: grpc.RpcError, target: str) -> MeshError:
-    if known := failures.from_status(error):
-        return known
-    if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
-        return DeadlineExceeded("The call ran out of time. Allow it longer.", service=target)
-    return OutcomeUnknown(
-        f"The router was lost during the call, which may have run: {error.details()}"
-    )
+def _frame_fields(request: Request) -> dict[str, Any]:
+    """Labels are cut to just past their limit, for the router to refuse or replace."""
+    fields: dict[str, Any] = {
+        name: getattr(request, name)[:_CUT] for name in ("target", "version", "sticky_key")
+    }
+    context = ("idempotency_key", "traceparent", "tracestate")
+    return fields | {
+        "json": request.payload,
+        "wants_events": request.emit is not None,
+        "context": {name: getattr(request, name)[:_CUT] for name in context},
+        **({} if request.timeout is None else {"timeout_seconds": request.timeout}),
+    }

@@ -25,6 +25,10 @@ _STOP_TIMEOUT = 10.0
 class Mesh(Client):
     """A client of a running mesh."""
 
+    def __init__(self, address: str, http_address: str) -> None:
+        super().__init__(address, token="", ca="")
+        self.http_url = f"http://{http_address}"
+
     @property
     def admin(self) -> Admin:
         return Admin(self.address, token="", ca="")
@@ -58,7 +62,8 @@ def mesh(
         ports = ["--port", "0", "--http-port", "0", "--data", scratch]
         dev = nursery.spawn([*command, *ports], env=environ, stdout=log, stderr=log)
         try:
-            with Mesh(wait_for_router(dev, Path(scratch))["address"], token="", ca="") as client:
+            facts = wait_for_router(dev, Path(scratch))
+            with Mesh(facts["address"], facts["http_address"]) as client:
                 yield client
         finally:
             dev.terminate()

@@ -1,15 +1,17 @@
 """Where a router is, and how to get in: whom to trust, and which token to show."""
 
 import asyncio
+import copy
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import grpc
 
 from skillway.errors import MeshError, RouterUnreachable, SetupError
-from skillway.wire import addresses, failures, tls
+from skillway.wire import addresses, endpoints, failures, tls
 
 TOKEN_VARIABLE = "SKILLWAY_TOKEN"
 TOKEN_FILE_VARIABLE = "SKILLWAY_TOKEN_FILE"
@@ -45,6 +47,15 @@ class RouterTarget:
         if not self._uses_tls:
             return None
         return tls.trusting(Path(self._ca).expanduser() if self._ca else None)
+
+    def dial(self, *options: tuple[str, Any]) -> Any:
+        return endpoints.dial(self.address, self.credentials(), *endpoints.KEEPALIVE, *options)
+
+    def on_behalf_of(self, authorization: str) -> "RouterTarget":
+        """The same router, for someone who sent this header."""
+        other = copy.copy(self)
+        other._token, other._last_good = "", (("authorization", authorization),)
+        return other
 
     def metadata(self) -> Metadata:
         """The last good token outlives a file that is being rewritten, or a function's bad day."""
