@@ -110,7 +110,9 @@ class Router:
                 lambda: self._ready,
                 checks_tokens=config.auth.enabled,
             )
-            await stack.enter_async_context(http_port.serving(app, listener, self._front))
+            await stack.enter_async_context(
+                http_port.serving(app, listener, self._front, config.rebalance_interval)
+            )
             stack.callback(self._database.close)
             try:
                 await self._rollouts.sync()

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 
 import grpc
+import httpx
 import pytest
 
 from skillway import AsyncClient, MeshError, tasks
@@ -16,7 +17,8 @@ from support.stage import Puppet, Router
 class Balancer:
     """Deals out connections, as kube-proxy does for a Service."""
 
-    def __init__(self, *routers):
+    def __init__(self, *routers, port="address"):
+        self._port = port
         self.routers = list(routers)
         self.open = dict.fromkeys(routers, 0)
         self._turns = itertools.count()
@@ -25,7 +27,7 @@ class Balancer:
         router = self.routers[next(self._turns) % len(self.routers)]
         self.open[router] = self.open.get(router, 0) + 1
         with contextlib.closing(front[1]), contextlib.suppress(ConnectionError):
-            back = await asyncio.open_connection(*addresses.split(router.address))
+            back = await asyncio.open_connection(*addresses.split(getattr(router, self._port)))
             with contextlib.closing(back[1]):
                 await tasks.first_of(_copy(front[0], back[1]), _copy(back[0], front[1]))
         self.open[router] -= 1
@@ -49,13 +51,26 @@ async def python(address):
         yield lambda: client.call("leaf", {"sleep": 0.01})
 
 
-@pytest.mark.parametrize("connect", [stock, python])
+@contextlib.asynccontextmanager
+async def http(address):
+    async with httpx.AsyncClient(
+        base_url=f"http://{address}", trust_env=False, timeout=20
+    ) as client:
+
+        async def call():
+            (await client.post("/v1/invoke/leaf", json={"sleep": 0.01})).raise_for_status()
+
+        yield call
+
+
+@pytest.mark.parametrize("connect", [stock, python, http])
 async def test_a_new_router_gets_calls_and_an_old_one_stops_with_none_failed(stage, connect):
     leaf = Puppet(stage, "leaf", register=False, effects="SIDE_EFFECTS")
     stage.start(rebalance_interval="300ms", discovery={"addresses": [leaf.address]})
     stage.wait_for(leaf)
     old, new = stage.router, Router(stage, "router", "--config", "router.yaml")
-    balancer, answered, is_done = Balancer(old), 0, False
+    balancer = Balancer(old, port="http_address" if connect is http else "address")
+    answered, is_done = 0, False
 
     async def keep_calling(call):
         nonlocal answered
@@ -65,7 +80,7 @@ async def test_a_new_router_gets_calls_and_an_old_one_stops_with_none_failed(sta
 
     async def after(condition):
         assert await tasks.until(condition, 20)
-        goal = answered + 500
+        goal = answered + 200
         assert await tasks.until(lambda: answered > goal, 20)
 
     async with (

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import functools
+import random
 import socket
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
@@ -13,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillway.gateway.app import HttpApp
 from skillway.gateway.backend import Backend
@@ -40,6 +43,22 @@ class _Server(uvicorn.Server):
         yield  # The router drains first, and answers health checks meanwhile.
 
 
+def _protocol(lifetime: float) -> type[HttpToolsProtocol]:
+    class Rebalancing(HttpToolsProtocol):
+        """An old connection's next answer says `Connection: close`, which races no request."""
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._closes_at = time.monotonic() + lifetime * random.uniform(0.8, 1)
+
+        def on_headers_complete(self) -> None:
+            super().on_headers_complete()
+            if self.cycle and time.monotonic() > self._closes_at:
+                self.cycle.keep_alive = False
+
+    return Rebalancing
+
+
 def _rotating_context(certificates: Certificates) -> ssl.SSLContext:
     @functools.lru_cache(maxsize=1)
     def context_for(_: Bundle) -> ssl.SSLContext:
@@ -57,13 +76,14 @@ def _rotating_context(certificates: Certificates) -> ssl.SSLContext:
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: ASGIApp, listener: socket.socket, certificates: Certificates | None
+    app: ASGIApp, listener: socket.socket, certificates: Certificates | None, lifetime: float
 ) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         log_config=None,
         log_level="warning",
         lifespan="off",
+        http=_protocol(lifetime),
         ws="none",
         access_log=False,
         proxy_headers=False,
