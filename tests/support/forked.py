@@ -10,7 +10,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["__main__", "skillway_cli.main", "skillway_cli.launch"])
 
 
-def _run(arguments, env, cwd, log):
+def _run(arguments, env, cwd, out, err):
     from skillway_cli.main import main
 
     def end_with_the_tests():
@@ -21,9 +21,8 @@ def _run(arguments, env, cwd, log):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    file = os.open(log, os.O_WRONLY | os.O_APPEND)
-    os.dup2(file, 1)
-    os.dup2(file, 2)
+    for number, file in ((1, out), (2, err)):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), number)
     sys.argv = ["skillway", *arguments]
     main()
 
@@ -31,8 +30,10 @@ def _run(arguments, env, cwd, log):
 class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, arguments, env, cwd, log):
-        self._process = _CONTEXT.Process(target=_run, args=([*map(str, arguments)], env, cwd, log))
+    def __init__(self, arguments, env, cwd, out, err):
+        self._process = _CONTEXT.Process(
+            target=_run, args=([*map(str, arguments)], env, cwd, out, err)
+        )
         self._process.start()
         self.pid = self._process.pid
 

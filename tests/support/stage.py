@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -24,6 +25,7 @@ from support.forked import Forked
 SUPPORT = Path(__file__).parent
 SKILLWAY = [sys.executable, "-P", "-m", "skillway_cli"]
 PATIENCE = 30
+_READ_AT_START = ("PYTHONPATH", "PYTHONIOENCODING", "PYTHONUTF8", "LC_ALL", "LANG")
 
 # Below the range that the kernel hands out, and apart for each worker, so a port stays free.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
@@ -67,7 +69,7 @@ class Process:
     def start(self):
         with (self.home / "log").open("ab") as log:
             env = {**self._stage.env, **self._env}
-            self.process = self._stage.spawn(self._command, env, self._cwd, log)
+            self.process = self._stage.spawn(self._command, env, self._cwd, log, log)
 
     @property
     def log(self):
@@ -180,12 +182,12 @@ class Stage:
         for log in sorted(self.folder.glob("process*/log")):
             print(f"--- {log.parent.name}\n{log.read_text()[-3000:]}")
 
-    def spawn(self, command, env, cwd, log):
-        arguments = command[len(SKILLWAY) :]
-        # Any other has children to clear up, or needs an interpreter that starts afresh.
-        if arguments[:1] not in (["router"], ["serve"]) or env.get("PYTHONPATH"):
-            return self.nursery.spawn(command, env=env, cwd=cwd, stdout=log, stderr=log)
-        process = Forked(arguments, env, cwd, log.name)
+    def spawn(self, command, env, cwd, out, err):
+        # Python itself reads these variables, so they take an interpreter that starts afresh.
+        is_plain = all(env.get(name) == os.environ.get(name) for name in _READ_AT_START)
+        if command[: len(SKILLWAY)] != SKILLWAY or not is_plain:
+            return self.nursery.spawn(command, env=env, cwd=cwd, stdout=out, stderr=err)
+        process = Forked(command[len(SKILLWAY) :], env, cwd, out.name, err.name)
         self._exit.callback(process.wait)
         self._exit.callback(process.kill)
         return process
@@ -246,15 +248,13 @@ class Stage:
 
     def run(self, *arguments, env=None, input=None, cwd=None):
         """Run a command to its end."""
-        return subprocess.run(
-            [*SKILLWAY, *arguments],
-            env={**self.env, **(env or {})},
-            cwd=cwd or self.folder,
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=60,
-        )
+        command, env, cwd = [*SKILLWAY, *arguments], {**self.env, **(env or {})}, cwd or self.folder
+        if input is not None:
+            options = {"env": env, "cwd": cwd, "input": input, "timeout": 60}
+            return subprocess.run(command, capture_output=True, text=True, **options)
+        with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+            code = self.spawn(command, env, cwd, out, err).wait(60)
+            return subprocess.CompletedProcess(command, code, out.read(), err.read())
 
     def write(self, name, text):
         path = self.folder / name
