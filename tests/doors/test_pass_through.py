@@ -213,6 +213,7 @@ def test_a_breaker_moves_even_unsafe_calls_off_a_failing_instance(stage):
 
 def test_a_canary_is_judged_and_gated_like_any_other(stage):
     changed = PROTO.replace("int32 count", "string count")
+    changed = changed.replace("do = 1; string tag = 2", "do = 2; string tag = 1")
     shops = Shop(stage, "1"), Shop(stage, "2"), Shop(stage, proto=changed), Shop(stage, bare=True)
     policy = {"min_calls": 20, "min_time": "100ms", "warm_up_calls": 0, "slow_factor": 1000}
     stage.start(routes={"shop.Shop": route(*shops, rollout=policy)})
@@ -227,6 +228,10 @@ def test_a_canary_is_judged_and_gated_like_any_other(stage):
         return phase(status), {calls.Look(calls.Note()).tag for _ in range(20)}
 
     assert "'Look.count' is `string count`" in failure(admin.start, "shop.Shop", "3.0.0").message
+    assert (
+        "'Look.do' no longer has the protobuf number 1"
+        in failure(admin.start, "shop.Shop", "3.0.0").message
+    )
     assert "no gRPC reflection" in failure(admin.start, "shop.Shop", "4.0.0").message
     shops[1].behave("INTERNAL")
     assert roll_out() == ("ROLLED_BACK", {"1"})
@@ -266,3 +271,73 @@ def test_a_kubernetes_service_is_found_by_its_label(stage):
 
         assert calls.Look(calls.Note()).tag == "pod"
         assert list(stage.router.versions("shop.Shop")) == ["1.2.0"]
+
+
+def test_what_callers_do_does_not_rest_an_instance(shared_stage, shops):
+    shop = shops[0]
+    channel = shared_stage.channel()
+    calls = shop.stub(channel)
+    for _ in range(300):
+        calls.Look(calls.Note())
+
+    for _ in range(4):
+        watch = calls.Download(calls.Note(count=1, do="hang"), timeout=0.3)
+        assert refusal(list, watch).code() is CODES.DEADLINE_EXCEEDED
+    for method in ("Nothing", "Nothing", "Nothing", "../shop.Stall/Look"):
+        assert (
+            refusal(channel.unary_unary(f"/shop.Shop/{method}"), b"").code() is CODES.UNIMPLEMENTED
+        )
+
+    assert shared_stage.router.state_of(shop.address) == "READY"
+
+
+def test_a_misspelt_method_under_effects_makes_nothing_repeatable(stage):
+    shops = Shop(stage), Shop(stage)
+    effects = {"*": "READ_ONLY", "Bye": "SIDE_EFFECTS"}
+    stage.start(
+        routes={"shop.Shop": {"backends": [each.address for each in shops], "effects": effects}}
+    )
+    stage.wait_for(*shops)
+    calls = shops[0].stub(stage.channel())
+
+    refusal(calls.Buy, calls.Note(do="INTERNAL"))
+
+    assert sum(each.runs for each in shops) == 1
+    assert "'Bye', which is no method" in stage.router.versions("shop.Shop")["1.0.0"].notes[0]
+
+
+async def echoing(address, name, *options):
+    async def chat(requests, _):
+        async for _request in requests:
+            yield name
+
+    server = grpc.aio.server(options=options)
+    handlers = {"Chat": grpc.stream_stream_rpc_method_handler(chat)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("a.B", handlers)])
+    server.add_insecure_port(address)
+    await server.start()
+    return server
+
+
+async def chat_with(channel):
+    call = channel.stream_stream("/a.B/Chat")(timeout=20)
+    await call.write(b"")
+    return call, await call.read()
+
+
+async def test_open_streams_hold_up_neither_new_calls_nor_a_restarted_backend(stage):
+    address = f"127.0.0.1:{free_port()}"
+    old = await echoing(address, b"old", ("grpc.max_concurrent_streams", 4))
+    await asyncio.to_thread(stage.start, routes={"a.B": {"backends": address}})
+
+    async with grpc.aio.insecure_channel(stage.router.address) as channel:
+        held = [await chat_with(channel) for _ in range(12)]
+        stopping = asyncio.create_task(old.stop(60))
+        await asyncio.to_thread(eventually, lambda: stage.router.state_of(address) != "READY")
+        new = await echoing(address, b"new")
+        await asyncio.to_thread(eventually, lambda: stage.router.state_of(address) == "READY", 10)
+
+        assert (await chat_with(channel))[1] == b"new"
+        await held[0][0].write(b"")
+        assert await held[0][0].read() == b"old"
+    await asyncio.gather(stopping, new.stop(None))

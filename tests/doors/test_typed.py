@@ -232,3 +232,22 @@ def test_grpcurl_lists_and_calls_what_its_token_may(mesh):
         "call:order", "skillway.typed.order.Order/Call", {"count": 3, "prices": {"a": 2}}
     )
     assert json.loads(answer)["count"] == "9"
+
+
+def test_each_version_of_a_declared_skill_reads_the_fields_that_it_knows(stage):
+    for version, more in (("1", ""), ("2", "string memo = 2;")):
+        proto = f'syntax = "proto3"; message N {{ string text = 1; {more} }}'
+        stage.write(f"{version}/n.proto", proto + "service S { rpc Echo(N) returns (N); }")
+        pool = compile_protos(stage.folder / version, "n.proto", python=True)
+        code = f"import n_pb2, skillway\n@skillway.skill(version='{version}', rpc='S/Echo')\n"
+        stage.write(f"{version}/echo.py", code + "def echo(request): return request")
+    stage.write("skillway.yaml", "routes: {echo: {weights: {1: 1, 2: 1}}}")
+    stage.dev("1/echo.py", "2/echo.py")
+    stub = Stub(stage.channel(), pool.FindServiceByName("S"))
+
+    replies = [stub.Echo.with_call(stub.N(text="a", memo="b")) for _ in range(40)]
+
+    memos = {
+        (dict(call.trailing_metadata())["skillway-version"], each.memo) for each, call in replies
+    }
+    assert memos == {("1.0.0", ""), ("2.0.0", "b")}

@@ -13,7 +13,18 @@ from skillway.typed.interface import Derived
 from support.protos import compile_protos
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}
-AWKWARD_NAMES = ["a_b", "aB", "a-b", "1st", "名前", "", "message", "DESCRIPTOR", "Clear", "class"]
+AWKWARD_NAMES = [
+    "a_b",
+    "aB",
+    "a-b",
+    "1st",
+    "名前",
+    "",
+    "message",
+    "DESCRIPTOR",
+    "HasField",
+    "class",
+]
 
 
 def record(**fields):
@@ -37,6 +48,9 @@ SCHEMAS = {
         points={"type": "array", "items": {"$ref": "#/$defs/P"}},
         by_name={"type": "object", "additionalProperties": {"$ref": "#/$defs/P"}},
         by_name_entry=record(z=TEXT),
+        PointsEntry=TEXT,
+        a={"type": "object", "additionalProperties": TEXT},
+        AEntry=TEXT,
     )
     | {"$defs": {"P": POINT}},
     "loose": record(

@@ -23,7 +23,8 @@ EffectsByPart = Annotated[
 def effects_of(
     stated: Mapping[str, str], part: str, claimed: Effects, *, otherwise: str
 ) -> Effects:
-    word = stated.get(part) or stated.get("*", otherwise)
+    named = (word for key, word in stated.items() if key.lower() == part.lower())
+    word = stated.get(part) or next(named, None) or stated.get("*", otherwise)
     return claimed if word == "CLAIMED" else Effects[word]
 
 

@@ -12,6 +12,7 @@ from skillway.wire.endpoints import RpcContext
 from skillway_router.access.identity import ADMIN, CALL, Identity
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.metadata import identify
+from skillway_router.fleet import methods
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
@@ -119,6 +120,10 @@ def _notes(version: Version, share: float, mesh: Mesh) -> Iterator[str]:
     for name in version.contract.uses:
         if name not in catalog.services:
             yield f"uses '{name}', which is not running"
+    if version is stable and version.contract.passes_through:
+        contracts = (each.contract for each in catalog.services[version.name].values())
+        for key in methods.strays(mesh.config.route(version.name).effects, contracts):
+            yield f"nothing is repeated, as the route's effects name '{key}', which is no method"
     if version is stable:
         for number in sorted(weights.keys() - catalog.services[version.name].keys()):
             yield f"also takes the weight of {number}, which is not running"

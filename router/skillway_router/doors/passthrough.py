@@ -29,6 +29,8 @@ class PassThroughDoor:
 
     def handler_for(self, path: str) -> "grpc.RpcMethodHandler[bytes, bytes] | None":
         name, _, method = path.removeprefix("/").partition("/")
+        if not (method.isascii() and method.isidentifier()):  # Such as "../other.Service/Method".
+            return None
         mesh = self._dispatcher.mesh
         contracts = [each.contract for each in mesh.catalog.services.get(name, {}).values()]
         if not (mesh.config.route(name).backends or any(each.passes_through for each in contracts)):
@@ -67,8 +69,15 @@ class PassThroughDoor:
             passage.request = message
         else:
             passage = StreamPassage(*terms)
+            known = self._dispatcher.mesh.catalog.services.get(name, {}).values()
+            passage.is_unheard_of = all(
+                each.contract.descriptors and method not in methods.described_by(each.contract)
+                for each in known
+            )
         try:
-            await self._dispatcher.serve_root(request_for(name, given, context), identity, passage)
+            await self._dispatcher.serve_root(
+                request_for(name, given, context), identity, passage=passage
+            )
         except BackendStatus as status:
             if status.headers:
                 await passage.send_headers(status.headers)

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError, Message
 
 from skillway.errors import InvalidInput, InvalidOutput, MeshError
 from skillway.typed import derived
-from skillway.typed.interface import Declared, Derived, Interface, paths_of
+from skillway.typed.interface import Derived, paths_of
 from skillway.v1.call_pb2 import Event
 from skillway.wire import failures
 from skillway.wire.endpoints import RpcContext
@@ -85,11 +85,16 @@ class TypedDoor:
         check_payload_size(message, dispatcher.mesh.config.limits.max_payload, "input")
         request = request_for(name, metadata, context)
         versions = self._versions(name, path, request.version)
-        try:
-            request.payload, request.emit = _read(message, versions), emit
-        except (DecodeError, ValueError) as error:
-            raise InvalidInput(f"The input for '{name}' is wrong: {error}.", service=name) from None
-        answer = await dispatcher.serve_root(request, identity)
+        request.payload, request.emit = _read(message, versions), emit
+
+        # The owner of a declared message chose protobuf's rule: each reads the fields it knows.
+        def translate(version: Version) -> bytes | None:
+            return _read(message, [version]) if version in versions[1:] else None
+
+        is_declared = bool(versions[0].contract.rpc)
+        answer = await dispatcher.serve_root(
+            request, identity, translate=translate if is_declared else None
+        )
         served = answer.version
         try:
             response = (served if served in versions else versions[0]).interface.response_for(
@@ -119,17 +124,24 @@ class TypedDoor:
         return offering
 
 
-def _read(message: bytes, versions: list[Version]) -> bytes:
+def _read_derived(message: bytes, versions: list[Version]) -> bytes:
     """By the first version that knows every field, since dropping one could change the answer."""
-    readings: list[tuple[int, Interface, Message]] = []
     for version in versions:
         request = version.interface.request_class.FromString(message)
         size = request.ByteSize()
         request.DiscardUnknownFields()
-        if not (unknown := size - request.ByteSize()):
+        if request.ByteSize() == size:
             return version.interface.input_of(request)
-        readings.append((unknown, version.interface, request))
-    _, interface, request = min(readings, key=lambda reading: reading[0])
-    if isinstance(interface, Declared):  # Its owner chose protobuf, and so its rule.
-        return interface.input_of(request)
     raise ValueError("it has a field that no running version takes. Export the .proto again")
+
+
+def _read(message: bytes, versions: list[Version]) -> bytes:
+    first = versions[0]
+    try:
+        if not first.contract.rpc:
+            return _read_derived(message, versions)
+        return first.interface.input_of(first.interface.request_class.FromString(message))
+    except (DecodeError, ValueError) as error:
+        raise InvalidInput(
+            f"The input for '{first.name}' is wrong: {error}.", service=first.name
+        ) from None

@@ -29,7 +29,7 @@ from skillway_router.fleet.transports import LinkTransport, PlainTransport, Tran
 
 # Constant, so that a backend is back in use at once however long it was down.
 REDIAL_INTERVAL = 0.4
-_DRAIN_CHECK_INTERVAL = 0.25
+_DRAIN_CHECK_INTERVAL = 0.5
 
 log = structlog.get_logger()
 
@@ -78,6 +78,11 @@ class Contact:
         self._dismissed.set()
 
     async def run(self) -> None:
+        # Calls that are still on an old connection must not hold up the next one.
+        async with asyncio.TaskGroup() as self._drains:
+            await self._keep_connecting()
+
+    async def _keep_connecting(self) -> None:
         while not self._dismissed.is_set():
             try:
                 await self._connect()
@@ -113,6 +118,12 @@ class Contact:
                 self._set_aside("disconnected")
             finally:
                 self._catalog.leave(instance)
+            self._drains.create_task(self._drain(instance, health, stack.pop_all()))
+
+    async def _drain(
+        self, instance: Instance, health: Any, connection: contextlib.AsyncExitStack
+    ) -> None:
+        async with connection:
             # A pod that was deleted by force can vanish without a word, with calls still on it.
             while not await tasks.until(lambda: not instance.gate.load, _DRAIN_CHECK_INTERVAL):
                 with contextlib.suppress(grpc.aio.AioRpcError):
@@ -162,6 +173,7 @@ class Contact:
             credentials,
             *([("grpc.ssl_target_name_override", name)] if credentials and name else []),
             *endpoints.ROOMY_METADATA,
+            *endpoints.MORE_CONNECTIONS,
             max_message=endpoints.transport_limit(self._live.config.limits.max_payload),
         )
 

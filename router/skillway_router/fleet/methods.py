@@ -1,7 +1,7 @@
 """What a pass-through's descriptors say of its methods."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.descriptor_pb2 import MethodOptions
@@ -32,3 +32,9 @@ def shape_of(method: MethodDescriptor) -> tuple[bool, bool]:
 def claimed_effects(method: MethodDescriptor | None) -> Effects:
     level = method.GetOptions().idempotency_level if method else None
     return _BY_LEVEL.get(level, Effects.SIDE_EFFECTS)  # type: ignore[arg-type]
+
+
+def strays(stated: Iterable[str], contracts: Iterable[Contract]) -> list[str]:
+    """The keys of a route's `effects` that name no method, if the methods are known."""
+    known = {name.lower() for each in contracts for name in described_by(each)}
+    return [key for key in stated if known and key != "*" and key.lower() not in known]

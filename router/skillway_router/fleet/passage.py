@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from typing import Any
+from urllib.parse import quote
 
 import grpc
 
@@ -24,17 +25,20 @@ Metadata = tuple[tuple[str, str | bytes], ...]
 _HEADERS_GRACE = 0.02
 _GIVING_UP = (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 _MESSAGE_OVERHEAD = 64
+_PRINTABLE = bytes(range(0x20, 0x7F))
 
 
 class BackendStatus(SkillError):
     """A backend's own failure, with all that it takes to pass it on unchanged."""
 
-    def __init__(self, error: grpc.aio.AioRpcError, headers: Metadata) -> None:
+    def __init__(
+        self, error: grpc.aio.AioRpcError, headers: Metadata, *, is_expected: bool
+    ) -> None:
         super().__init__(error.code(), error.details() or "")
         self.details = self.message
         self.headers = headers
-        self.trailers: Metadata = tuple(error.trailing_metadata() or ())
-        if self.code in CRASH_CODES:
+        self.trailers: Metadata = _sendable(error.trailing_metadata())
+        if self.code in CRASH_CODES and not is_expected:
             self.blame = Blame.BACKEND
 
 
@@ -42,6 +46,7 @@ class Passage(ABC):
     """`front` is the caller's side. `commit` is called once the call can go nowhere else."""
 
     is_unary = False
+    is_unheard_of = False  # Every version has descriptors, and none has the method.
 
     def __init__(
         self, method: str, metadata: Metadata, front: RpcContext, max_payload: int
@@ -65,11 +70,14 @@ class Passage(ABC):
         call = self._start(channel, f"/{instance.contract.name}/{self.method}", options)
         try:
             await self._relay(call, commit, may_repeat=may_repeat)
-            self._front.set_trailing_metadata(tuple(await call.trailing_metadata() or ()))
+            self._front.set_trailing_metadata(_sendable(await call.trailing_metadata()))
         except grpc.aio.AioRpcError as error:
             if error.code() in _GIVING_UP and deadline - time.monotonic() < 0.02:
                 raise TimeoutError from None
-            raise BackendStatus(error, tuple(await call.initial_metadata() or ())) from None
+            # Or anyone could rest an instance by calling a method that it never had.
+            is_expected = error.code() is grpc.StatusCode.UNIMPLEMENTED and self.is_unheard_of
+            headers = _sendable(await call.initial_metadata())
+            raise BackendStatus(error, headers, is_expected=is_expected) from None
         finally:
             call.cancel()
 
@@ -100,7 +108,7 @@ class UnaryPassage(Passage):
             raise ServiceFailed("The backend ended the call well, but with no response.")
         check_payload_size(response, self._max_payload, "response")
         self.response = response
-        if headers := tuple(await call.initial_metadata() or ()):
+        if headers := _sendable(await call.initial_metadata()):
             commit()
             await self.send_headers(headers)
 
@@ -165,7 +173,7 @@ class StreamPassage(Passage):
         async def next_response() -> bytes | None:
             return await anext(responses, None)
 
-        headers = tuple(await call.initial_metadata() or ())
+        headers = _sendable(await call.initial_metadata())
         async with tasks.background(next_response()) as (first,):
             await asyncio.wait([first], timeout=_HEADERS_GRACE)
             if first.done():
@@ -177,6 +185,14 @@ class StreamPassage(Passage):
             check_payload_size(message, self._max_payload, "response")
             await self._front.write(message)
             message = await next_response()
+
+
+def _sendable(metadata: Any) -> Metadata:
+    """Some servers send text that gRPC's own rules forbid, and this one would refuse it."""
+    return tuple(
+        (key, quote(value, _PRINTABLE) if isinstance(value, str) else value)
+        for key, value in metadata or ()
+    )
 
 
 async def _write_all(call: Any, messages: AsyncIterator[bytes]) -> None:

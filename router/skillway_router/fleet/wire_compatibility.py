@@ -1,7 +1,7 @@
 """Whether stubs that were generated for one contract still work with another."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto
@@ -63,16 +63,29 @@ def _message_breaks(
     for side, path, before, after in pending:
         for field in before.fields:
             here, heir = path + field.name, after.fields_by_number.get(field.number)
-            if not heir:
+            if not heir or after.fields_by_name.get(field.name, heir).number != field.number:
                 yield Break(side, here, f"no longer has the protobuf number {field.number}")
             elif _type(field) != _type(heir) or (by_name and field.name != heir.name):
                 was, now = (f"{_type(each)} {each.name}" for each in (field, heir))
                 yield Break(side, here, f"is `{now}` in protobuf, and typed callers have `{was}`")
+            elif moved := _moved_value(field, heir):
+                yield Break(side, here, f"has another number, or none, for {moved}")
             elif field.message_type and heir.message_type:
                 pair = side, field.message_type.full_name, heir.message_type.full_name
                 if pair not in seen:
                     seen.add(pair)
                     pending.append((side, f"{here}.", field.message_type, heir.message_type))
+
+
+def _moved_value(old: FieldDescriptor, new: FieldDescriptor) -> str | None:
+    """An enum's value may be renamed, but not removed or renumbered."""
+    if before := old.enum_type:
+        after: Any = new.enum_type
+        for value in before.values:
+            heir = after.values_by_name.get(value.name) or after.values_by_number.get(value.number)
+            if not heir or heir.number != value.number:
+                return str(value.name)
+    return None
 
 
 def _type(field: FieldDescriptor) -> str:

@@ -80,7 +80,7 @@ def check_input(call: Call, version: Version, limits: Limits) -> None:
     if version.cycle:
         raise cycle_error(version.cycle, version.name)
     try:
-        version.input.check(call.request.payload, limits.max_json_nesting)
+        version.input.check(call.input_for(version), limits.max_json_nesting)
     except Mismatch as mismatch:
         kind = LimitExceeded if isinstance(mismatch, TooDeep) else InvalidInput
         text = f"The input for {version.contract.label} is wrong: {mismatch}"

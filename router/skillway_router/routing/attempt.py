@@ -1,6 +1,7 @@
 """One try of a call on one instance, and the verdict on whose failure it was."""
 
 import asyncio
+import math
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -126,7 +127,7 @@ class Attempt:
                 context["user"] = user
             relay = self._relay if call.request.emit else None
             return await self.instance.transport.call(
-                call.request.payload, context, self.deadline - now, relay, self
+                call.input_for(self.version), context, self.deadline - now, relay, self
             )
         finally:
             gate.leave()
@@ -149,7 +150,11 @@ class Attempt:
         assert self._trial
         trial, self._trial = self._trial, None
         trial.end(
-            None if self.call.streamed else Cancelled("No answer."), False, self._mesh.clock()
+            None
+            if self.call.passage and self.call.passage.has_sent_headers
+            else Cancelled("No answer."),
+            False,
+            self._mesh.clock(),
         )
 
     def _mark_ancestors(self) -> None:
@@ -224,6 +229,9 @@ class Attempt:
             had = self.deadline - self._sent_at
             whole = self._mesh.timeout(self.version.name, self.version)
             enough = min(0.95 * whole, max(2 * self.version.recent_p99(), _SHORTEST_HANG))
+            if (passage := self.call.passage) and not passage.is_unary:
+                # A stream may well be meant to last until its caller's deadline.
+                enough = math.inf if passage.has_sent_headers else 0.95 * whole
             error.blame = Blame.BACKEND if had >= enough or self._reserve else Blame.CALLER
         return error
 

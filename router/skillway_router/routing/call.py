@@ -1,6 +1,7 @@
 """A call and the run that it belongs to, as the router holds them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 # One failure that may hit many of a run's calls at once: a lost instance, or a bad new version.
 Cause = Instance | Version | None
+# For a message that each version reads in its own way. None leaves the request's payload.
+Translate = Callable[[Version], bytes | None]
 
 
 @dataclass(slots=True)
@@ -66,9 +69,13 @@ class Call:
     sticky_key: str
     deadline: float
     passage: Passage | None = None  # For a pass-through, whose JSON is only ever `{}`.
+    translate: Translate | None = None
     attempt: "Attempt | None" = None
     streamed: bool = False
     acted: bool = False  # A call beneath it was sent to code with side effects.
+
+    def input_for(self, version: Version) -> bytes:
+        return (self.translate and self.translate(version)) or self.request.payload
 
 
 def nested_key(parent_key: str, request: Request, occurrences: dict[str, int]) -> str:

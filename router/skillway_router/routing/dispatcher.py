@@ -27,7 +27,7 @@ from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Answer, Call
+from skillway_router.routing.call import Answer, Call, Translate
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
@@ -55,7 +55,12 @@ class Dispatcher:
             raise Unavailable("This router is shutting down. Try again.")
 
     async def serve_root(
-        self, request: Request, identity: Identity, passage: Passage | None = None
+        self,
+        request: Request,
+        identity: Identity,
+        *,
+        passage: Passage | None = None,
+        translate: Translate | None = None,
     ) -> Answer:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
@@ -69,7 +74,7 @@ class Dispatcher:
         self.runs_in_flight += 1
         try:
             call = admission.admit_root(request, run, limits, mesh.clock())
-            call.passage = passage
+            call.passage, call.translate = passage, translate
             return await self._route(call, mesh)
         except MeshError as error:
             error.run_id = run.id

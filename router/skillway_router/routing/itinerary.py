@@ -116,6 +116,9 @@ class Itinerary:
             for each in contracts
         )
         stated = self.mesh.config.route(version.name).effects
+        versions = self.mesh.catalog.services.get(version.name, {}).values()
+        if stated and methods.strays(stated, (each.contract for each in versions)):
+            return Effects.SIDE_EFFECTS  # A misspelt key may have been meant for this method.
         return effects_of(stated, passage.method, claimed, otherwise="CLAIMED")
 
     def could_leave(self, stop: Stop, *, started: bool) -> bool:
@@ -203,7 +206,9 @@ class Itinerary:
         if self._is_over_its_rate(version.name):
             return "it is at its rate_limit"
         try:
-            version.input.check(self.call.request.payload, self.mesh.config.limits.max_json_nesting)
+            version.input.check(
+                self.call.input_for(version), self.mesh.config.limits.max_json_nesting
+            )
         except Mismatch as mismatch:
             return f"it does not accept the input, as {mismatch}"
         if chosen is None:

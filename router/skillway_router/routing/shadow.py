@@ -45,7 +45,7 @@ class Shadows:
         ):
             judge.tally.shadow.skipped += 1
             return
-        request = Request(name, call.request.payload, candidate.number)
+        request = Request(name, call.input_for(candidate), candidate.number)
         limits = mesh.config.limits
         # It is for the same user, who may have reached this service only through an agent.
         identity = replace(call.run.identity, scopes=call.run.identity.scopes | {f"{CALL}:{name}"})

@@ -10,6 +10,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from google.protobuf.message import Message
+
 from skillway.contract import Contract, JsonSchema
 
 PACKAGE = "skillway.typed"
@@ -95,8 +97,9 @@ class Shape:
             number = _number_of(key)
             name = re.sub(r"\W", "_", key, flags=re.ASCII).strip("_")
             name = (name if name[:1].isalpha() else f"field_{name}") + ("" if kind else "_json")
-            # protoc refuses names that differ only by case or underscores.
-            if _camel(name).lower() in (_camel(each.name).lower() for each in record.fields):
+            # protoc refuses names that differ only by case or underscores, or are a map entry's.
+            taken = {_camel(each.name).lower() for each in record.fields}
+            if _camel(name).lower() in taken or name.endswith("Entry") or hasattr(Message, name):
                 name = f"{name}_{number}"
             if twin := next((each for each in record.fields if each.number == number), None):
                 raise ValueError(f"fields '{key}' and '{twin.key}' get one number. Rename one")

@@ -37,6 +37,11 @@ ROOMY_METADATA: Options = [
     ("grpc.max_metadata_size", 2**16),
     ("grpc.absolute_max_metadata_size", 2**16),
 ]
+# A server's cap on streams is meant for each caller, and one channel here carries them all.
+MORE_CONNECTIONS: Options = [
+    ("grpc.service_config", '{"connectionScaling": {"maxConnectionsPerSubchannel": 100}}'),
+    ("grpc.max_connections_per_subchannel_cap", 100),
+]
 UNLIMITED = -1
 
 
