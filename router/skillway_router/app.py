@@ -110,7 +110,7 @@ class Router:
                 lambda: self._ready,
                 checks_tokens=config.auth.enabled,
             )
-            await stack.enter_async_context(
+            self._http = await stack.enter_async_context(
                 http_port.serving(app, listener, self._front, config.rebalance_interval)
             )
             stack.callback(self._database.close)
@@ -132,6 +132,7 @@ class Router:
             stack.push_async_callback(self._dispatcher.shadows.stop)
             # Calls that came before the known instances were reached would fail for no reason.
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
+            self._dispatcher.closed_while = None
             for server in servers:
                 self._add_services(server)
                 await server.start()
@@ -146,7 +147,7 @@ class Router:
             await tasks.until(lambda: self.fleet.informed)
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
         await self.mcp_servers.settle()
-        self._ready = True
+        self._ready, self._dispatcher.awaits_services = True, False
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
 
@@ -178,12 +179,13 @@ class Router:
     async def _drain(self) -> None:
         self._ready = False
         await self._health.report(serving=False)
-        self._dispatcher.draining = True
+        self._dispatcher.closed_while = "shutting down"
+        self._http.drain()
         self._links.drain()
         if runs := self._dispatcher.runs_in_flight:
             log.info(f"waiting for {runs} running calls; signal again to stop at once")
         if not await tasks.until(
-            lambda: self._links.idle and not self._dispatcher.runs_in_flight,
+            lambda: self._links.idle and self._http.idle and not self._dispatcher.runs_in_flight,
             self.live.config.drain_timeout,
         ):
             log.warning("drain_timeout has passed, so the remaining calls are cancelled")

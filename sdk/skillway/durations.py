@@ -10,13 +10,16 @@ from skillway.hints import quoted
 
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 _NUMBER = r"(\d{1,12}(?:\.\d{1,12})?|\.\d{1,12})"
+_SECONDS = (
+    r"(\d{1,40}(\.\d{0,400})?|\.\d{1,400})([eE][+-]?\d{1,3})?"  # As a program may print them.
+)
 _PART = rf"{_NUMBER} ?(ms|s|m|h|d) ?"
 
 
 def parse_duration(value: object) -> float:
     """Seconds. Raises `ValueError` unless it is above zero and at most 30 days."""
     text = str(value).strip()
-    if type(value) in (int, float) or re.fullmatch(_NUMBER, text):
+    if type(value) in (int, float) or re.fullmatch(_SECONDS, text):
         seconds = float(text)
     elif re.fullmatch(f"(?:{_PART}){{1,4}}", text):
         seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))

@@ -34,6 +34,7 @@ class HttpDoor(OwnPagesOnly):
         max_payload: int = DEFAULT_MAX_PAYLOAD,
     ) -> None:
         self._router = RemoteRouter(RouterTarget(address, token or "", ca), max_payload)
+        hosts, origins = ([each] if isinstance(each, str) else each for each in (hosts, origins))
         super().__init__(HttpApp(self._router), hosts, origins, "List it in the door's `hosts`.")
 
     async def close(self) -> None:

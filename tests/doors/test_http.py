@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -93,6 +94,7 @@ def test_hanging_up_cancels_the_run(mesh, http, accept):
     [
         ("{", "leaf", {}, 400, "not valid JSON"),
         (b'{"tag": "\xe9"}', "leaf", {}, 400, "not valid JSON"),
+        ("{}", "leaf?timeout=1e999", {}, 400, "at most 30 days"),
         ("[]", "leaf", {}, 400, "must be a JSON object"),
         ("[" * 5000, "leaf", {}, 400, "max_json_nesting"),
         (" " * 70_000, "leaf", {}, 413, "max_payload"),
@@ -167,3 +169,25 @@ def test_a_mounted_door_keeps_many_callers_apart(stage):
         users = list(threads.map(served_as, range(400)))
 
     assert users == [f"user{n % 100}" if n % 3 else "UNAUTHENTICATED" for n in range(400)]
+
+
+def test_a_number_that_overflows_is_the_callers_fault(http):
+    assert post(http, '{"value": 1e999}').json()["reason"] == "INVALID_INPUT"
+
+
+def test_a_drain_lets_a_slow_reader_and_a_running_call_finish(stage):
+    stage.start()
+    leaf = stage.puppet("leaf")
+    url, large = f"http://{stage.router.http_address}/v1/invoke/leaf", "x" * 15_000_000
+
+    with httpx.Client(trust_env=False, timeout=20) as http, ThreadPoolExecutor() as threads:
+        running = threads.submit(http.post, url, json={"sleep": 1, "tag": "long"})
+        eventually(lambda: leaf.journal(tag="long"))
+        with http.stream("POST", url, json={"value": large}) as response:
+            stage.router.process.terminate()
+            time.sleep(3)
+
+            assert json.loads(response.read())["output"]["value"] == large
+        assert running.result().status_code == 200
+        assert stage.router.process.wait(20) == 0
+    assert "Traceback" not in stage.router.log

@@ -345,3 +345,33 @@ def test_a_cluster_gets_url_servers_with_their_tokens_from_a_secret(stage):
 def test_a_cluster_refuses_a_command_or_a_secret_in_a_url(stage, server, words):
     with pytest.raises(SetupError, match=words):
         render_project(project(stage, mcp_servers={"docs": server}), [], [], pytest.fail)
+
+
+SLOPPY = r"""
+import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "sloppy", "version": "1"}},
+        "tools/list": {"tools": [{"name": "cut", "inputSchema": json.loads(sys.argv[1])}]},
+        "tools/call": {"content": [{"type": "text", "text": "half an emoji \ud83d"}]},
+    }
+    if "id" in asked:
+        unknown = {"error": {"code": -32601, "message": "no such method"}}
+        body = {"result": results[asked["method"]]} if asked["method"] in results else unknown
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **body}), flush=True)
+"""
+
+
+def test_a_broken_listing_or_answer_is_reported_at_once(stage):
+    schemas = {"listing": "{}", "answer": '{"type": "object"}'}
+    script = stage.write("sloppy.py", SLOPPY)
+    client = stage.start(
+        mcp_servers={
+            name: {"command": [sys.executable, str(script), each]} for name, each in schemas.items()
+        }
+    )
+
+    assert any("not valid MCP" in each.reason for each in stage.router.listing().unused)
+    assert "not valid MCP" in failure(client.call, "answer_cut", timeout=10).message

@@ -43,8 +43,8 @@ def mesh(shared_stage):
 @pytest.mark.skipif(not shutil.which("schemathesis"), reason="schemathesis is not installed")
 def test_schemathesis_finds_no_fault(mesh):
     url = f"http://{mesh.router.http_address}/openapi.json"
-    # Otherwise nearly every call would name a version that is not there, or have no time.
-    mesh.write("schemathesis.toml", '[parameters]\ntimeout = 20\nversion = ""')
+    # Otherwise nearly every call would name a version that is not there, or rightly get a 504.
+    mesh.write("schemathesis.toml", '[parameters]\ntimeout = "1.99999999999999e1"\nversion = ""')
     options = [
         "--checks",
         "all",

@@ -29,7 +29,7 @@ def cluster(shared_stage):
 @pytest.fixture(autouse=True)
 def no_failed_call(cluster, request):
     yield
-    assert {each.client for each in cluster.next_answers("chain")} == {"python", "stock"}
+    assert {each.client for each in cluster.next_answers("chain")} == {"python", "stock", "http"}
     seconds = cluster.seconds()[cluster.checked :]
     cluster.checked += len(seconds)
     print(f"\n{request.node.name}: {summary(seconds)}")

@@ -348,3 +348,23 @@ def test_the_manuals_samples_work(tmp_path):
 
     assert testing.run(tmp_path / "greet", {"name": "Ann"}).output == {"greeting": "Hello, Ann"}
     assert testing.run(tmp_path / "today").output["date"].count("-") == 2
+
+
+def test_whole_numbers_and_defaults_are_put_right_at_any_depth(folder):
+    fields = "{n: int | None, ns: 'list[int]', box: {type: object, properties: {w: {default: 1}}}}"
+    code = "def run(**given): return {'seen': repr(given)}"
+    skill = write_folder(folder, {"skill.yaml": f"name: deep\ninputs: {fields}", "main.py": code})
+
+    outcome = testing.run(skill, {"n": 2.0, "ns": [3.0], "box": {}})
+
+    assert outcome.output["seen"] == "{'n': 2, 'ns': [3], 'box': {'w': 1}}"
+
+
+def test_a_child_that_escapes_does_not_hold_up_the_answer(folder):
+    code = "import os, time\nif os.fork() == 0:\n os.setsid(); time.sleep(5); os._exit(0)\n"
+    files = {
+        "skill.yaml": f"name: parent\n{COMMAND}",
+        "tool.py": code + "time.sleep(0.2); print({})",
+    }
+
+    assert testing.run(write_folder(folder, files), timeout=4).output == {}

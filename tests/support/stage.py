@@ -254,7 +254,9 @@ class Stage:
             return subprocess.run(command, capture_output=True, text=True, **options)
         with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
             code = self.spawn(command, env, cwd, out, err).wait(60)
-            return subprocess.CompletedProcess(command, code, out.read(), err.read())
+            return subprocess.CompletedProcess(
+                command, code, *(Path(f.name).read_text() for f in (out, err))
+            )
 
     def write(self, name, text):
         path = self.folder / name

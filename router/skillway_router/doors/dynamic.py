@@ -21,6 +21,7 @@ class DynamicDoors(grpc.GenericRpcHandler):
 
     def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
         self._authenticator = authenticator
+        self._dispatcher = dispatcher
         self._pass_through = PassThroughDoor(dispatcher, authenticator)
         self._typed = TypedDoor(dispatcher, authenticator)
 
@@ -37,6 +38,7 @@ class DynamicDoors(grpc.GenericRpcHandler):
     async def _refuse(self, path: str, _: object, context: RpcContext) -> None:
         try:
             await identify(context, self._authenticator)  # Or a stranger could tell what exists.
+            self._dispatcher.check_informed()
         except MeshError as error:
             failures.set_status(context, error)
             return

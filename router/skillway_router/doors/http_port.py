@@ -6,9 +6,8 @@ import functools
 import random
 import socket
 import ssl
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from starlette.requests import Request
@@ -22,6 +21,8 @@ from skillway.gateway.backend import Backend
 from skillway.gateway.mcp_http import McpEndpoint
 from skillway.gateway.origins import OwnPagesOnly
 from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
+
+_IDLE_TIMEOUT = 95  # Longer than the usual pools keep a connection, so that they close it first.
 
 
 def build_app(backend: Backend, is_ready: Callable[[], bool], *, checks_tokens: bool) -> ASGIApp:
@@ -43,20 +44,41 @@ class _Server(uvicorn.Server):
         yield  # The router drains first, and answers health checks meanwhile.
 
 
-def _protocol(lifetime: float) -> type[HttpToolsProtocol]:
-    class Rebalancing(HttpToolsProtocol):
-        """An old connection's next answer says `Connection: close`, which races no request."""
+class _Connection(HttpToolsProtocol):
+    """Once it is old, its next answer says `Connection: close`, which races no request."""
 
-        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-            super().connection_made(transport)
-            self._closes_at = time.monotonic() + lifetime * random.uniform(0.8, 1)
+    def __init__(self, *, lifetime: float, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._timer = self.loop.call_later(lifetime * random.uniform(0.8, 1), self._grow_old)
 
-        def on_headers_complete(self) -> None:
-            super().on_headers_complete()
-            if self.cycle and time.monotonic() > self._closes_at:
-                self.cycle.keep_alive = False
+    @property
+    def is_busy(self) -> bool:
+        is_answering = bool(self.cycle) and not self.cycle.response_complete
+        return is_answering or self.transport.get_write_buffer_size() > 0
 
-    return Rebalancing
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _grow_old(self) -> None:
+        if self in self.connections:  # Or its handshake never ended.
+            self.retire(within=0)
+            self._timer = self.loop.call_later(_IDLE_TIMEOUT, self.shutdown)
+
+
+class Connections:
+    def __init__(self, server: uvicorn.Server) -> None:
+        self._state = server.server_state
+
+    @property
+    def idle(self) -> bool:
+        return not any(cast(_Connection, each).is_busy for each in self._state.connections)
+
+    def drain(self) -> None:
+        """Close each when it has its answer. New ones still get one, for health checks."""
+        self._state.lame_duck = True
+        for connection in list(self._state.connections):
+            connection.shutdown()
 
 
 def _rotating_context(certificates: Certificates) -> ssl.SSLContext:
@@ -77,13 +99,14 @@ def _rotating_context(certificates: Certificates) -> ssl.SSLContext:
 @contextlib.asynccontextmanager
 async def serving(
     app: ASGIApp, listener: socket.socket, certificates: Certificates | None, lifetime: float
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Connections]:
     config = uvicorn.Config(
         app,
         log_config=None,
         log_level="warning",
         lifespan="off",
-        http=_protocol(lifetime),
+        http=cast(Any, functools.partial(_Connection, lifetime=lifetime)),
+        timeout_keep_alive=_IDLE_TIMEOUT,
         ws="none",
         access_log=False,
         proxy_headers=False,
@@ -94,7 +117,7 @@ async def serving(
     server = _Server(config)
     task = asyncio.create_task(server.serve([listener]))
     try:
-        yield
+        yield Connections(server)
     finally:
         server.should_exit = True
         await task

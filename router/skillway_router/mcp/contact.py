@@ -68,8 +68,8 @@ class Contact:
                 async with tasks.background(self._expire_if_dismissed(starting)):
                     client = await stack.enter_async_context(self._client(on_message, retire))
                     session = Session(client, retired, stale)
-                    stack.push_async_callback(session.close)
                     tools = await session.tools()
+                    stack.push_async_callback(session.close)  # Sooner, it would hide the failure.
                 starting.reschedule(None)
                 if not (retired.is_set() or self._dismissed.is_set()):
                     self._pause = REDIAL_INTERVAL

@@ -22,6 +22,7 @@ from skillway.errors import (
     SkillError,
     Unavailable,
 )
+from skillway.hints import field_path
 from skillway.wire.failures import shorten
 from skillway.wire.streaming import Emit
 from skillway_router.fleet.transports import Output
@@ -170,7 +171,9 @@ def cause_of(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ValidationError):  # Its text would quote the answer.
-        return "its answer is not valid MCP"
+        return _presentable(
+            f"its answer is not valid MCP, at {field_path(error.errors()[0]['loc'])}"
+        )
     if isinstance(error.__cause__, httpx2.RequestError):
         return _presentable(http.explain(error.__cause__))
     if isinstance(error, MCPError):

@@ -5,6 +5,7 @@ The SDK's own way adds to the environment, and leaves the server running if the 
 
 import asyncio
 import contextlib
+import json
 import socket
 import subprocess
 from collections.abc import AsyncIterator, Callable
@@ -94,6 +95,18 @@ async def _ask_to_exit(child: subprocess.Popen[bytes], stdin: asyncio.StreamWrit
         await tasks.until(lambda: child.poll() is not None, GRACE)
 
 
+def _failure_for(line: bytes) -> types.JSONRPCError | None:
+    """For a broken answer that still names its request, which would otherwise wait in vain."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(line):
+            case {"id": str() | int() as number, "result": _}:
+                error = types.ErrorData(
+                    code=types.INTERNAL_ERROR, message="its answer is not valid MCP"
+                )
+                return types.JSONRPCError(jsonrpc="2.0", id=number, error=error)
+    return None
+
+
 class _Process:
     def __init__(self, child: subprocess.Popen[bytes], address: str) -> None:
         self._child = child
@@ -110,6 +123,8 @@ class _Process:
                     message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
                 except ValueError:
                     log.warning("ignoring a line of output that is not MCP", address=self._address)
+                    if failure := _failure_for(line):
+                        await messages.send(SessionMessage(failure))
                 else:
                     await messages.send(SessionMessage(message))
 

@@ -103,6 +103,8 @@ def _check_request(request: Request, limits: Limits, now: float) -> float:
     ):
         for label in ("target", "version", "sticky_key", "idempotency_key"):
             check_label(label, getattr(request, label))
+    if "\0" in request.idempotency_key:  # Which no variable or database column can hold.
+        raise InvalidInput("The idempotency_key has a NUL character. Use printable text.")
     if request.timeout is None:
         return math.inf
     if math.isnan(request.timeout):

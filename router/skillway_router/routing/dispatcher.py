@@ -36,7 +36,8 @@ from skillway_router.routing.shadow import Shadows
 class Dispatcher:
     def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
-        self.draining = False
+        self.closed_while: str | None = "starting"
+        self.awaits_services = True  # Until it is first ready.
         self.shadows = Shadows(self._route)
         self._live = live
         self._mesh = Mesh(
@@ -51,8 +52,13 @@ class Dispatcher:
 
     def check_open(self) -> None:
         """For every door but links, whose dialers are told to stop instead."""
-        if self.draining:
-            raise Unavailable("This router is shutting down. Try again.")
+        if self.closed_while:
+            raise Unavailable(f"This router is {self.closed_while}. Try again.")
+
+    def check_informed(self) -> None:
+        """Before saying that a service is not there, which no caller would try again."""
+        if self.awaits_services:
+            raise Unavailable("This router is still finding its services. Try again.")
 
     async def serve_root(
         self,
@@ -102,6 +108,8 @@ class Dispatcher:
 
     async def _route(self, call: Call, mesh: Mesh) -> Answer:
         began, name = mesh.clock(), call.request.target
+        if name not in mesh.catalog.services:
+            self.check_informed()
         chosen = _choose(call, mesh)
         if limit := mesh.config.route(name).rate_limit:
             admission.check_rate(call, limit, mesh)

@@ -101,9 +101,12 @@ async def _converse(
 ) -> int:
     """Return the child's exit code. However this ends, the child and its own children do too."""
 
+    has_exited = asyncio.Event()
+
     async def until_exit() -> None:
         await feed_and_wait(child, payload)
         nursery.kill(child)  # What it left behind would hold its pipes open.
+        has_exited.set()
 
     assert child.stdout
     assert child.stderr
@@ -111,8 +114,8 @@ async def _converse(
         try:
             async with tasks.background(
                 until_exit(),
-                read_to_end(child.stdout, take_output),
-                read_to_end(child.stderr, take_errors),
+                read_to_end(child.stdout, take_output, has_exited),
+                read_to_end(child.stderr, take_errors, has_exited),
             ) as jobs:
                 await asyncio.wait(jobs, return_when=asyncio.FIRST_EXCEPTION)
         finally:
@@ -138,9 +141,9 @@ def _output_object(subject: str, output: bytes) -> dict[str, Any]:
 def _failure(subject: str, code: int, output: bytes, last_words: str) -> MeshError:
     with contextlib.suppress(Mismatch):
         match parse(output):
-            case {"error": {"code": str(reason), "message": str(message)}} if code > 0:
+            case {"error": {"code": str(reason), **rest}} if code > 0:
                 try:
-                    return SkillError(reason, message)
+                    return SkillError(reason, str(rest.get("message", f"{subject} failed.")))
                 except ValueError:
                     last_words = (
                         f"{quoted(reason)} cannot be an error code. Use one like NOT_FOUND."

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
-from skillway import secrets
+from skillway import secrets, tasks
 
 MAX_LOGGED_BYTES = 64 * 2**10
 MAX_LOGGED_LINES = 200
+_PIPE_BYTES = 2**20  # The most that a pipe holds.
 _TAIL_BYTES = 4096
 _SHOWN_CHARACTERS = 400
 
@@ -32,19 +33,26 @@ async def feed_and_wait(child: subprocess.Popen[bytes], payload: bytes) -> int:
     return await asyncio.shield(asyncio.wrap_future(job))  # Only the job closes the input.
 
 
-async def read_to_end(pipe: IO[bytes], take: Callable[[bytes], None]) -> None:
+async def read_to_end(pipe: IO[bytes], take: Callable[[bytes], None], ended: asyncio.Event) -> None:
+    """Once its writer has `ended`, only what is there: an escaped child may keep the pipe open."""
     loop, descriptor = asyncio.get_running_loop(), pipe.fileno()
     readable = asyncio.Event()
+
+    def read_some() -> bool:
+        with contextlib.suppress(BlockingIOError):
+            take(chunk := os.read(descriptor, _PIPE_BYTES))
+            return bool(chunk)
+        return True
+
+    async def read_as_it_comes() -> None:
+        while await readable.wait() and read_some():
+            readable.clear()
+
     os.set_blocking(descriptor, False)
     loop.add_reader(descriptor, readable.set)
     try:
-        while True:
-            await readable.wait()
-            readable.clear()
-            with contextlib.suppress(BlockingIOError):
-                if not (chunk := os.read(descriptor, 2**16)):
-                    return
-                take(chunk)
+        await tasks.first_of(read_as_it_comes(), ended.wait())
+        read_some()
     finally:
         loop.remove_reader(descriptor)
 

@@ -19,13 +19,8 @@ class SchemaSignature:
     def __init__(self, contract: Contract, context_parameter: str | None) -> None:
         self.context_parameter = context_parameter
         self._input, self._output = Schema(contract.input_schema), Schema(contract.output_schema)
-        self._input_defaults = defaults_of(contract.input_schema)
         self._output_defaults = defaults_of(contract.output_schema)
-        self._integers = [
-            name
-            for name, field in contract.input_schema["properties"].items()
-            if isinstance(field, dict) and field.get("type") == "integer"
-        ]
+        self._schema = contract.input_schema
 
     def arguments(self, payload: bytes) -> dict[str, Any]:
         """Raises `InvalidInput`, whose message is a clause that names the field."""
@@ -33,11 +28,7 @@ class SchemaSignature:
             self._input.check(payload, PARSER_MAX_NESTING)  # The router has applied its own limit.
         except Mismatch as mismatch:
             raise InvalidInput(str(mismatch)) from None
-        # Copied, since a call may change a list that it is given.
-        arguments: dict[str, Any] = copy.deepcopy(self._input_defaults) | from_json(payload)
-        for name in self._integers:
-            if isinstance(arguments.get(name), float):  # To JSON Schema, 2.0 is an integer.
-                arguments[name] = int(arguments[name])
+        arguments: dict[str, Any] = _completed(from_json(payload), self._schema)
         return arguments
 
     def output(self, value: Any) -> bytes:
@@ -50,6 +41,21 @@ class SchemaSignature:
             raise ValueError(f"it has no JSON form ({error})") from None
         self._output.check(payload, PARSER_MAX_NESTING)
         return payload
+
+
+def _completed(value: Any, schema: Any) -> Any:
+    """With its defaults, and with 2 for 2.0, which to JSON Schema is an integer."""
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, dict) and "properties" in schema:
+        # Copied, since a call may change a list that it is given.
+        whole = copy.deepcopy(defaults_of(schema)) | value
+        return {key: _completed(each, schema["properties"].get(key)) for key, each in whole.items()}
+    if isinstance(value, list) and "items" in schema:
+        return [_completed(each, schema["items"]) for each in value]
+    kinds = schema.get("type", ())
+    is_whole = isinstance(value, float) and "integer" in kinds and "number" not in kinds
+    return int(value) if is_whole else value
 
 
 class FolderService(Service[..., Any]):

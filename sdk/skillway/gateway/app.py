@@ -6,7 +6,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import FileResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
@@ -26,6 +26,7 @@ class HttpApp:
             routes=[
                 Route("/openapi.json", self._openapi),
                 Route("/docs", _reference_page),
+                Route("/docs/", lambda _: RedirectResponse("../docs")),
                 Mount("/docs", StaticFiles(directory=_REFERENCE / "assets")),
                 *more_routes,
             ],

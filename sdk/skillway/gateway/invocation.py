@@ -1,6 +1,7 @@
 """`POST /v1/invoke/{name}`, in plain ASGI since every call takes this path."""
 
 import asyncio
+import re
 from urllib.parse import parse_qsl
 
 from pydantic_core import to_json
@@ -17,6 +18,8 @@ from skillway.wire.link import describe_excess
 
 PARAMETERS = ("version", "sticky_key", "timeout")
 KEEPALIVE_INTERVAL = 15.0  # Proxies drop a stream that is silent for much longer.
+BODY_PATIENCE = 30.0
+_WANTS_EVENTS = re.compile(r"text/event-stream(?!\s*;\s*q=0(\.0*)?\s*(,|$))", re.IGNORECASE)
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _JSON = (b"content-type", b"application/json")
 
@@ -34,7 +37,7 @@ async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, sen
         await backend.admit(authorization)
         request = _request(name, scope["query_string"], headers)
         request.payload = await read_body(headers, receive, backend.max_payload)
-        if "text/event-stream" in headers.get(b"accept", ""):
+        if _WANTS_EVENTS.search(headers.get(b"accept", "")):
             events = _EventStream(send)
             request.emit = events.emit
         body = _body_of(await _invoke(backend, request, authorization, receive, events))
@@ -92,7 +95,12 @@ async def read_body(headers: dict[bytes, str], receive: Receive, limit: int) -> 
         raise BodyTooLarge(describe_excess(int(declared[:20]), limit, "input"))
     chunks, size = [], 0
     while True:
-        message = await receive()
+        try:
+            async with asyncio.timeout(BODY_PATIENCE):
+                message = await receive()
+        except TimeoutError:
+            stalled = f"The body stalled for {BODY_PATIENCE:g} s. Check its Content-Length."
+            raise BadRequest(408, stalled, connection="close") from None
         if message["type"] == "http.disconnect":
             raise CallerLeft
         chunks.append(chunk := message.get("body", b""))

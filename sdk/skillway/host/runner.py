@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from skillway import secrets
 from skillway.alarms import Alarm, Alarms
@@ -97,18 +98,21 @@ class Runner:
             # The router cancels at the deadline too, but it may be gone by then.
             with Alarm(self._alarms, scope.deadline):
                 value = await self._call_function(self._arguments(payload), scope)
-            return self._output(value), scope.flagged
+            return self._output(value, payload), scope.flagged
         except TimeoutError:
             raise DeadlineExceeded(f"'{name}' ran out of time.", service=name) from None
         finally:
             scope.deadline = 0
             current_scope.reset(token)
 
-    def _output(self, value: Any) -> bytes:
+    def _output(self, value: Any, payload: bytes) -> bytes:
         try:
             return self._service.signature.output(value)
         except ValueError as error:
             name = self.contract.name
+            if to_json(from_json(payload)).count(b"Infinity") > payload.count(b"Infinity"):
+                message = f"The input for '{name}' has a number too large for a float."
+                raise InvalidInput(message, service=name, started=True) from None
             message = f"'{name}' returned something other than it declares: {_complaint(error)}"
             log.error(message)
             raise InvalidOutput(secrets.redact(message), service=name) from None

@@ -4,18 +4,20 @@ import asyncio
 import itertools
 import json
 import os
+import ssl
 import time
 from collections import Counter
 from pathlib import Path
 
 import grpc
+import httpx
 
 from skillway import AsyncClient
 from skillway.v1.router_pb2 import InvokeRequest
 from skillway.v1.router_pb2_grpc import RouterStub
 
 TARGETS = ["work", "record", "work", "chain", "work", "primary"]
-CALLERS, PAUSE, LONGEST_RUN = 6, 0.04, 1200
+CALLERS, PAUSE, LONGEST_RUN = 4, 0.04, 1200
 answers, failures = Counter(), []
 
 
@@ -35,6 +37,13 @@ async def main():
     invoke = RouterStub(grpc.aio.secure_channel(os.environ["SKILLWAY_ROUTER"], trust)).Invoke
     metadata, client = [("authorization", f"Bearer {os.environ['SKILLWAY_TOKEN']}")], AsyncClient()
 
+    web = httpx.AsyncClient(
+        base_url="https://" + os.environ["SKILLWAY_ROUTER"].replace(":7400", ":7401"),
+        headers=metadata,
+        verify=ssl.create_default_context(cafile=os.environ["SKILLWAY_CA"]),
+        timeout=10,
+    )
+
     async def python(target):
         reply = await client.invoke(target, timeout=10)
         return reply.served_by, reply.version, reply.output
@@ -43,8 +52,13 @@ async def main():
         reply = await invoke(InvokeRequest(target=target), metadata=metadata, timeout=10)
         return reply.served_by, reply.version, json.loads(reply.output_json)
 
+    async def http(target):
+        reply = (await web.post(f"/v1/invoke/{target}", json={})).raise_for_status().json()
+        return reply["served_by"], reply["version"], reply["output"]
+
     callers = [
-        asyncio.create_task(keep_calling(call.__name__, call)) for call in (python, stock) * CALLERS
+        asyncio.create_task(keep_calling(call.__name__, call))
+        for call in (python, stock, http) * CALLERS
     ]
     for _ in range(LONGEST_RUN):
         await asyncio.sleep(1)

@@ -8,7 +8,8 @@ let components = {};
 
 function request(path, options = {}) {
   const headers = { "content-type": "application/json" };
-  if (token.value.trim()) headers.authorization = `Bearer ${token.value.trim()}`;
+  const pasted = token.value.trim().replace(/^Bearer /i, "");
+  if (pasted) headers.authorization = `Bearer ${pasted}`;
   return fetch(path, { ...options, headers });
 }
 
