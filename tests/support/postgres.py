@@ -30,13 +30,13 @@ class Postgres:
         self._nursery, self._programs, self._data = nursery, programs, folder / "data"
         self._port = free_port()
         self._names = itertools.count()
-        # It refuses to run as root.
-        self._as_user = {"user": "nobody"} if os.geteuid() == 0 else {}
-        if self._as_user:
+        self._folder, self._as_user = folder, []
+        if os.geteuid() == 0:  # Which it refuses to run as.
             shutil.chown(folder, "nobody")
-        self._as_user["cwd"] = folder
+            # Not Popen's `user`, which forks: gRPC's fork handlers can crash the child.
+            self._as_user = ["setpriv", "--reuid=nobody"]
         command = [programs / "initdb", "--no-sync", "-A", "trust", "-U", "test", self._data]
-        subprocess.run(command, check=True, capture_output=True, **self._as_user)
+        subprocess.run([*self._as_user, *command], check=True, capture_output=True, cwd=folder)
         self.start()
 
     def url(self, database):
@@ -51,7 +51,9 @@ class Postgres:
     def start(self):
         place = ["-D", self._data, "-h", "127.0.0.1", "-p", str(self._port), "-k", ""]
         self._server = self._nursery.spawn(
-            [self._programs / "postgres", *place, "-F"], stderr=subprocess.DEVNULL, **self._as_user
+            [*self._as_user, self._programs / "postgres", *place, "-F"],
+            stderr=subprocess.DEVNULL,
+            cwd=self._folder,
         )
         eventually(self._answers)
 
