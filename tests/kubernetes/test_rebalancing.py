@@ -10,6 +10,7 @@ import pytest
 
 from skillway import AsyncClient, MeshError, tasks
 from skillway.v1 import router_pb2, router_pb2_grpc
+from skillway.v1.link_pb2 import LinkMessage
 from skillway.wire import addresses
 from support.stage import Puppet, Router
 
@@ -121,3 +122,26 @@ async def test_a_client_is_handed_over_even_if_the_balancer_still_offers_the_old
                 break
 
     assert await tasks.until(lambda: not any(balancer.open.values()), 20)
+
+
+async def test_a_link_that_is_drained_as_it_opens_fails_no_call():
+    """As when a token is about to expire, and the client's loop is busy."""
+    drains = iter([True, True, False])
+
+    async def link(messages, _):
+        yield LinkMessage(hello={}, draining=next(drains))
+        async for message in messages:
+            yield LinkMessage(results=[{"id": each.id, "json": b"{}"} for each in message.calls])
+
+    handler = grpc.stream_stream_rpc_method_handler(
+        link, LinkMessage.FromString, LinkMessage.SerializeToString
+    )
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler("skillway.v1.Router", {"Link": handler})]
+    )
+    port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+
+    async with python(f"127.0.0.1:{port}") as call:
+        assert await call() == {}
+    await server.stop(None)

@@ -80,6 +80,8 @@ class Dialer:
                 link = Link()
                 with contextlib.suppress(ConnectionError):
                     return await self._hold(link, metadata, dialing)
+                if link.drained:  # It was accepted, and its short life ended before we looked.
+                    continue
                 error = refusal = self._target.explain(link.failure)
                 if refusal.code is not grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up_at:
                     return None
