@@ -9,9 +9,10 @@ import psutil
 COMMAND = f"command: {json.dumps([sys.executable, '-I', '-S', 'tool.py'])}\n"
 
 # It starts a child that ignores SIGTERM, says who they both are, and never answers.
+# It waits for its input, which comes only once the service's reaper has been told of it.
 HANGS = {
     "skill.yaml": "name: hangs\ncommand: sh hang.sh\n",
-    "hang.sh": "trap '' TERM\nsleep 100 &\necho $$ $! > draft\nmv draft pids\nwait\n",
+    "hang.sh": "trap '' TERM\nread input\nsleep 100 &\necho $$ $! > draft\nmv draft pids\nwait\n",
 }
 
 
