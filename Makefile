@@ -11,7 +11,7 @@ demo: .venv/base
 
 test: .venv/dev
 	@$(BIN)/python -m compileall -q sdk router cli skill_services agent_services
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-install: .venv/dev
 	$(BIN)/pytest tests/install
