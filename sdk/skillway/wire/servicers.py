@@ -16,7 +16,8 @@ from skillway.wire.endpoints import RpcContext
 def add_servicer(server: grpc.aio.Server, servicer: object, file: FileDescriptor) -> None:
     (service,) = file.services_by_name.values()
     handlers = {each.name: _handler(getattr(servicer, each.name), each) for each in service.methods}
-    server.add_registered_method_handlers(service.full_name, handlers)
+    generic = grpc.method_handlers_generic_handler(service.full_name, handlers)
+    server.add_generic_rpc_handlers([generic])
 
 
 def _handler(serve: Any, method: MethodDescriptor) -> Any:
