@@ -45,7 +45,7 @@ def _texts_in(name: str, value: Any) -> Iterator[tuple[str | None, str]]:
     """Each text or number and its name, which is None for a `SecretStr`."""
     if hasattr(value, "get_secret_value"):
         yield None, str(value.get_secret_value())
-    elif type(value) in (str, int):
+    elif isinstance(value, str | int) and not isinstance(value, bool):
         yield name, str(value)
     elif isinstance(value, Mapping):
         for key, member in value.items():
