@@ -1,6 +1,5 @@
 """The main loops of `skillway router` and `skillway dev`."""
 
-import logging
 import os
 from collections.abc import Sequence
 
@@ -61,8 +60,6 @@ def _prepare(layers: Layers) -> LiveConfig:
     live = LiveConfig(layers)
     secrets.remember(os.environ)
     logs.configure("router", live.config.log_level)
-    for chatty in ("alembic", "httpx", "httpcore", "httpx2", "httpcore2"):  # A URL can be a secret.
-        logging.getLogger(chatty).setLevel(logging.WARNING)
     return live
 
 

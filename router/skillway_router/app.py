@@ -3,17 +3,17 @@
 import contextlib
 import json
 import os
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from pathlib import Path
 
 import grpc
 import structlog
 from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
 from skillway import tasks
+from skillway.database import prepare_data_folder
 from skillway.errors import SetupError, StoreUnavailable
+from skillway.extras import needs_extra
 from skillway.v1 import admin_pb2, directory_pb2, registry_pb2, router_pb2
 from skillway.wire import addresses, tls
 from skillway.wire.health import Health
@@ -43,7 +43,7 @@ from skillway_router.fleet.fleet import Fleet
 from skillway_router.mcp.servers import McpServers
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
-from skillway_router.store.database import Database
+from skillway_router.store.opening import open_store
 
 _SERVICES = [
     "skillway.v1.Admin",
@@ -73,17 +73,19 @@ class Router:
         certificates = tls.Certificates(own, tls.ROUTER_NAME) if own else None
         self.catalog = Catalog(time.monotonic, allow_redefinition=allow_redefinition)
         self._bus = Bus()
-        self._database = Database(config.store, _prepare_data_folder(loaded.data_folder))
+        self._database = open_store(config.store, prepare_data_folder(loaded.data_folder))
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
         self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
         self._links = Acceptor(max_payload=config.limits.max_payload)
-        self._invoke_door = InvokeDoor(self._dispatcher, self._authenticator, self._links)
+        link_door = LinkDoor(self._dispatcher, self._authenticator)
+        self._invoke_door = InvokeDoor(
+            self._dispatcher, self._authenticator, self._links, link_door
+        )
         self._dynamic_doors = DynamicDoors(self._dispatcher, self._authenticator)
         self._leases = Leases()
-        nested = LinkDoor(self._dispatcher, self._authenticator).serve_agent
         self.fleet = Fleet(
             [self._leases, *_configured_sources(live), *sources],
-            Surroundings(self.catalog, live, self._bus, nested, certificates),
+            Surroundings(self.catalog, live, self._bus, link_door.serve_agent, certificates),
         )
         self.mcp_servers = McpServers(self.catalog, live, self._bus)
         self._health = Health(_SERVICES)
@@ -202,24 +204,6 @@ def _missing_protection(config: Config) -> list[str]:
 def _configured_sources(live: LiveConfig) -> Iterator[Source]:
     yield from (StaticAddresses(live), DnsNames(live))
     if live.config.discovery.kubernetes:
-        try:
+        with needs_extra("kubernetes", "discovery.kubernetes"):
             from skillway_router.discovery.kubernetes import EndpointSlices
-        except ImportError:
-            raise SetupError(
-                "discovery.kubernetes needs a client. "
-                'In a clone of Skillway: pip install ".[kubernetes]"'
-            ) from None
         yield EndpointSlices()
-
-
-def _prepare_data_folder(folder: Path) -> Path:
-    try:
-        if not folder.exists():
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            (folder / ".gitignore").write_text("*\n")
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise SetupError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder with --data."
-        ) from error
-    return folder

@@ -8,6 +8,7 @@ from skillway.contract import Contract, Effects
 from skillway.errors import MeshError, SetupError, SkillError, SkillwayError
 from skillway.service import Service, agent, skill
 from skillway.sync_client import Client
+from skillway.usage import Usage
 
 __all__ = [
     "Admin",
@@ -24,6 +25,7 @@ __all__ = [
     "SetupError",
     "SkillError",
     "SkillwayError",
+    "Usage",
     "agent",
     "skill",
 ]

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -13,6 +13,7 @@ from pydantic_core import from_json, to_json
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.errors import DeadlineExceeded, InvalidInput, LimitExceeded
 from skillway.hints import quoted
+from skillway.usage import NO_USAGE, Usage
 from skillway.wire.outgoing import Outgoing
 
 MAX_LABEL_LENGTH = 1024
@@ -32,6 +33,12 @@ class CallOptions(TypedDict, total=False):
     traceparent: str | None
     """The W3C trace that a run joins. A nested call stays in its run's trace."""
     tracestate: str | None
+    retries: int | None
+    """For a nested call: further tries, which may go to the same instance, if effects allow."""
+    retry_delay: float | None
+    """For a nested call: seconds to wait before each."""
+    fallback: Sequence[str] | None
+    """For a nested call: services to try next, ahead of the route's own."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Reply:
-    """An output, who served it, and how many seconds it took in the mesh."""
+    """An output, who served it, its seconds in the mesh, and what models spent beneath it."""
 
     output: dict[str, Any]
     served_by: str
@@ -51,6 +58,7 @@ class Reply:
     run_id: str
     elapsed: float
     attempts: int
+    usage: Usage = NO_USAGE
 
 
 def check_label(name: str, text: str) -> str:
@@ -80,9 +88,20 @@ def _frame_fields(name: str, input: Any, options: CallOptions, *, events: bool) 
             fields["timeout_seconds"] = min(value, LONGEST_TIMEOUT)
         elif option in ("version", "sticky_key"):
             fields[option] = check_label(option, str(value))
+        elif option in ("retries", "retry_delay", "fallback"):
+            fields.setdefault("recovery", {}).update(_recovery(option, value))  # type: ignore[attr-defined]
         else:
             fields.setdefault("context", {})[option] = check_label(option, str(value))  # type: ignore[index]
     return fields
+
+
+def _recovery(option: str, value: Any) -> dict[str, Any]:
+    if option == "fallback":
+        names = [value] if isinstance(value, str) else value
+        return {option: [check_label(option, name) for name in names]}
+    if not isinstance(value, int | float) or not 0 <= value <= LONGEST_TIMEOUT:
+        raise InvalidInput(f"The option {option} must be a number, zero or more, not {value!r}.")
+    return {option: int(value)} if option == "retries" else {"retry_delay_seconds": value}
 
 
 async def _reply(call: Outgoing) -> Reply:
@@ -95,6 +114,7 @@ async def _reply(call: Outgoing) -> Reply:
         result.run_id,
         result.elapsed_seconds,
         result.attempts,
+        Usage.from_proto(result.usage) if result.HasField("usage") else NO_USAGE,
     )
 
 

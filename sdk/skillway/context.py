@@ -10,8 +10,10 @@ from pydantic_core import to_json
 
 from skillway.blocking import BlockingCaller
 from skillway.calls import Caller, check_label
+from skillway.contract import CONTRACTS, Contract
 from skillway.errors import Cancelled, UndeclaredDependency
 from skillway.metrics import Metrics
+from skillway.usage import Usage
 from skillway.v1.call_pb2 import CallContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.outgoing import Outgoing
@@ -91,6 +93,11 @@ class _CallFacts:
         return self._scope.origin.idempotency_key
 
     @property
+    def streaming(self) -> bool:
+        """Whether the caller is reading events."""
+        return self._scope.emit is not None
+
+    @property
     def settings(self) -> Any:
         """An instance of the decorator's `settings` model."""
         return self._scope.resources.settings
@@ -129,6 +136,23 @@ class Context(_CallFacts, Caller):
         if self._scope.emit:
             await self._scope.emit(check_label("event kind", kind), to_json(data))
 
+    async def contracts(self, *names: str) -> dict[str, Contract]:
+        """The stable contracts of services that this agent uses, less any that is not running.
+
+        Their `effects` are the worst of their own and those of what they use.
+        """
+        outlines = await self.call(CONTRACTS, {"names": names})
+        return {name: Contract.from_outline(each) for name, each in outlines.items()}
+
+    def report_usage(self, usage: Usage, *, running: bool = False) -> None:
+        """For a model: what this call has spent so far, in place of any earlier figure.
+
+        The router counts it even if the call then fails or is cancelled. It stops a call that is
+        still `running` once a budget is used up.
+        """
+        if self._scope.incoming:
+            self._scope.incoming.report_usage(usage, running=running)
+
     async def _start(self, fields: dict[str, Any]) -> Outgoing:
         incoming, name = self._scope.incoming, self._scope.resources.name
         if incoming is None:
@@ -154,3 +178,11 @@ class BlockingContext(_CallFacts, BlockingCaller):
         """Stream an event to the caller, at its pace. Dropped if the caller is not streaming."""
         if self._scope.emit:
             self._wait(self._context.emit(data, kind=kind))
+
+    def contracts(self, *names: str) -> dict[str, Contract]:
+        """As `Context.contracts`."""
+        return self._wait(self._context.contracts(*names))
+
+    def report_usage(self, usage: Usage, *, running: bool = False) -> None:
+        """As `Context.report_usage`."""
+        self._loop.call_soon_threadsafe(lambda: self._context.report_usage(usage, running=running))

@@ -17,6 +17,12 @@ JsonSchema = dict[str, Any]
 
 DEFAULT_MAX_CONCURRENCY = 256
 LONGEST_TIMEOUT = 30 * 24 * 3600.0
+CONTRACTS = "skillway.contracts"  # What an agent calls to learn of the services that it uses.
+CONVERSATION = "conversation"  # An agent's input field of this name is its default sticky key.
+_OUTLINE = (
+    *("name", "version", "description", "tags", "is_agent"),
+    *("input_schema", "output_schema", "effects"),
+)
 
 
 class Effects(IntEnum):
@@ -74,6 +80,7 @@ class Contract:
     rpc: str = ""
     descriptors: bytes = field(default=b"", repr=False)
     passes_through: bool = False
+    policy: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         (check_route_name if self.passes_through else check_name)(self.name)
@@ -97,6 +104,10 @@ class Contract:
     def kind(self) -> str:
         return "pass_through" if self.passes_through else "agent" if self.is_agent else "skill"
 
+    @property
+    def converses(self) -> bool:
+        return self.is_agent and CONVERSATION in self.input_schema.get("properties", ())
+
     def check_uses(self, target: str) -> None:
         if target not in self.uses:
             fix = "Add it to `uses`." if self.is_agent else "Make it an @agent that `uses` it."
@@ -119,6 +130,7 @@ class Contract:
             max_concurrency=self.max_concurrency,
             rpc=self.rpc,
             descriptors=self.descriptors,
+            policy_json=json.dumps(self.policy) if self.policy else "",
         )
         if self.timeout is not None:
             message.timeout.FromTimedelta(timedelta(seconds=self.timeout))
@@ -141,4 +153,17 @@ class Contract:
             rpc=message.rpc,
             descriptors=message.descriptors,
             passes_through=message.kind == contract_pb2.KIND_PASS_THROUGH,
+            policy=json.loads(message.policy_json or "{}"),
         )
+
+    def outline(self) -> dict[str, Any]:
+        """What an agent is told of a service that it uses."""
+        return {name: getattr(self, name) for name in _OUTLINE}
+
+    @classmethod
+    def from_outline(cls, outline: dict[str, Any]) -> Self:
+        typed: dict[str, Any] = {
+            "effects": Effects(outline["effects"]),
+            "tags": (*outline["tags"],),
+        }
+        return cls(**outline | typed)

@@ -121,6 +121,12 @@ class RateLimited(MeshError):
     reason, code, started = "RATE_LIMITED", StatusCode.RESOURCE_EXHAUSTED, False
 
 
+class BudgetExceeded(MeshError):
+    """The run, or a part of it, has spent its tokens or its money."""
+
+    reason, code, started = "BUDGET_EXCEEDED", StatusCode.RESOURCE_EXHAUSTED, False
+
+
 class UnknownService(MeshError):
     """The router knows no service of that name."""
 

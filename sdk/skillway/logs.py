@@ -41,6 +41,8 @@ def configure(service: str, level: str = "info") -> None:
     )
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     logging.captureWarnings(True)
+    for chatty in ("alembic", "httpx", "httpcore", "httpx2", "httpcore2"):  # A URL can be a secret.
+        logging.getLogger(chatty).setLevel(logging.WARNING)
     structlog.configure(
         processors=[*annotate, formatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Uses = Sequence[str] | Callable[[Any], Sequence[str]]
 Step = TypeVar("Step", bound=Callable[..., Any])
 
 DEFAULT_THREADS = 32
@@ -53,14 +54,18 @@ class ServiceOptions(TypedDict, total=False):
 class Service(Generic[P, R]):
     """A function with a contract. Calling it calls the function, as if it were not decorated."""
 
+    uses_from_settings: Callable[[Any], Sequence[str]] | None = None
+
     def __init__(
-        self, function: Callable[P, R], options: ServiceOptions, uses: Sequence[str] | None
+        self, function: Callable[P, R], options: ServiceOptions, uses: Uses | None
     ) -> None:
         functools.update_wrapper(self, function)
         self.function = function
         self.is_async = is_async(function)
         self.settings_model = options.get("settings")
         self.steps: dict[str, Callable[..., Any]] = {}
+        if callable(uses):
+            self.uses_from_settings, uses = uses, ()
         try:
             _check_options(options, uses)
             self.signature = _signature_of(function, rpc := options.get("rpc", ""))
@@ -83,6 +88,14 @@ class Service(Generic[P, R]):
             )
         except ValueError as error:
             raise SetupError(f"'{function.__name__}' cannot be a service: {error}.") from error
+
+    def contract_as(self, name: str | None, settings: Any) -> Contract:
+        """Its contract when it is served under a name, with checked settings."""
+        uses = self.uses_from_settings(settings) if self.uses_from_settings else self.contract.uses
+        try:
+            return replace(self.contract, name=name or self.contract.name, uses=tuple(uses))
+        except ValueError as error:
+            raise SetupError(f"'{name or self.contract.name}' cannot start: {error}.") from None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -148,7 +161,7 @@ def _check_options(options: ServiceOptions, uses: Sequence[str] | None) -> None:
 @dataclass(frozen=True)
 class Decorator:
     options: ServiceOptions
-    uses: Sequence[str] | None
+    uses: Uses | None
 
     def __call__(self, function: Callable[P, R]) -> Service[P, R]:
         return Service(function, self.options, self.uses)
@@ -165,6 +178,9 @@ def skill(
     return Service(function, options, None) if function else Decorator(options, None)
 
 
-def agent(*, uses: Sequence[str] = (), **options: Unpack[ServiceOptions]) -> Decorator:
-    """Make a function an agent: a skill that may call the services that it `uses`."""
+def agent(*, uses: Uses = (), **options: Unpack[ServiceOptions]) -> Decorator:
+    """Make a function an agent: a skill that may call the services that it `uses`.
+
+    `uses` may be a function of its settings.
+    """
     return Decorator(options, uses)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from ruamel.yaml import YAML
 
 from skillway import errors, testing
+from skillway.config import policy
 from skillway_cli.main import app
 from skillway_router.config import model
 from skillway_router.config.layers import Layers
@@ -82,7 +83,7 @@ def settings_of(section, prefix=""):
     [
         *((each, "configuration") for each in (model.Config, model.ServiceEntry, model.Route)),
         *((each, "configuration") for each in (model.Limits, model.Discovery)),
-        *((each, "security") for each in (model.Auth, model.Tls, model.RateLimit)),
+        *((each, "security") for each in (model.Auth, model.Tls, policy.RateLimit)),
         (model.Kubernetes, "kubernetes"),
         (model.McpServer, "mcp"),
     ],

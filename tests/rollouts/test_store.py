@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 
 from skillway import SetupError
 from skillway_router.store import tables
-from skillway_router.store.database import FILE_NAME, Database
+from skillway_router.store.opening import FILE_NAME, open_store
 from support.rollouts import phase
 
 
@@ -45,18 +45,18 @@ async def test_the_migrations_make_the_tables_that_the_code_uses(tmp_path):
         context = MigrationContext.configure(connection, opts={"version_table": "skillway_schema"})
         return compare_metadata(context, tables.metadata)
 
-    with contextlib.closing(Database(None, tmp_path)) as database:
+    with contextlib.closing(open_store(None, tmp_path)) as database:
         assert await database.run(differences) == []
 
 
 def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
     file = tmp_path / FILE_NAME
-    Database(None, tmp_path).close()
+    open_store(None, tmp_path).close()
     execute(file, "update skillway_schema set version_num = '9999'")
     with pytest.raises(SetupError, match="from a newer Skillway"):
-        Database(None, tmp_path)
+        open_store(None, tmp_path)
 
     file.write_text("Not a database, but somebody's notes. " * 100)
     with pytest.raises(SetupError, match="does not open: file is not a database"):
-        Database(None, tmp_path)
+        open_store(None, tmp_path)
     assert file.read_text().startswith("Not a database")

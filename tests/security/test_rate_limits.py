@@ -7,9 +7,9 @@ from grpc_status import rpc_status
 from hypothesis import given
 from hypothesis import strategies as st
 
+from skillway.config.policy import RateLimit
 from skillway.v1 import router_pb2, router_pb2_grpc
 from skillway_router.access.rates import Rates
-from skillway_router.config.security import RateLimit
 from support.keys import secure
 from support.stage import failure, nested
 

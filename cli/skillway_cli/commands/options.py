@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from skillway.errors import SetupError
-from skillway.folders import layout
 from skillway.wire import addresses
 
 if TYPE_CHECKING:
@@ -46,11 +45,12 @@ def project(
     The project file is `config`, or one among the paths or in a folder that they name, or else,
     with `search`, the working folder's.
     """
+    from skillway.config import service_files
     from skillway_router.config.layers import Layers, find_project_file
 
     files, others = [config] if config else [], []
     for path in paths or ():
-        if path.endswith((".yaml", ".yml")) and not layout.is_manifest(Path(path).name):
+        if service_files.is_yaml(path) and not service_files.is_service_file(Path(path)):
             files.append(Path(path))
         elif not config and Path(path).is_dir() and (found := find_project_file(Path(path))):
             files.append(found)

@@ -96,7 +96,7 @@ def _pods(loaded: Loaded) -> Pods:
 
 def _settings(loaded: Loaded) -> dict[str, Any]:
     """What the project says of the router, less what `ENVIRONMENT` says instead."""
-    left_out = (*_FOR_ONE_MACHINE, "services", "kubernetes")
+    left_out = (*_FOR_ONE_MACHINE, "services", "agents", "kubernetes")
     settings = {key: value for key, value in loaded.given.items() if key not in left_out}
     for section, unwanted in (("auth", "keys"), ("discovery", "kubernetes")):
         given = settings.get(section) or {}

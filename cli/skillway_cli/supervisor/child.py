@@ -9,7 +9,6 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ import structlog
 from google.protobuf.json_format import MessageToDict
 
 from skillway import logs, secrets
+from skillway.config import service_files
 from skillway.errors import SetupError
 from skillway.host import loader
 from skillway.host.runner import Runner
@@ -33,7 +33,12 @@ def select(
 ) -> dict[str, Service[..., Any]]:
     """The services that an entry called `name` runs: its only one, or else those of that name."""
     secrets.remember(os.environ)
-    found = loader.load_services(target, runs_here=runs_here)
+    if service_files.is_yaml(loader.split_target(target)[0]):
+        from skillway_agents.definitions import load_definitions
+
+        found = load_definitions(target)
+    else:
+        found = loader.load_services(target, runs_here=runs_here)
     names = sorted({service.contract.name for service in found.values()})
     if name is None or len(names) < 2:
         return found
@@ -77,9 +82,8 @@ def inspect(
 ) -> dict[str, Any]:
     contracts = {}
     for key, service in select(target, name, runs_here=runs_here).items():
-        if check:
-            check_settings(service, settings)
-        contract = replace(service.contract, name=name or service.contract.name)
+        checked = check_settings(service, settings) if check or service.uses_from_settings else None
+        contract = service.contract_as(name, checked)
         contracts[key] = MessageToDict(contract.to_proto()), secret_settings(service, settings)
     return contracts
 

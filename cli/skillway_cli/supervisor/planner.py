@@ -17,7 +17,7 @@ from skillway.processes import Nursery
 from skillway.v1 import contract_pb2
 from skillway_cli.supervisor.child import no_service
 from skillway_cli.supervisor.process import spawned
-from skillway_cli.supervisor.wishes import Wish, all_wishes, stamp
+from skillway_cli.supervisor.wishes import MEMORY, Wish, all_wishes, memory_wish, stamp
 from skillway_router.config.layers import Loaded
 
 Stamps = tuple[tuple[str, object], ...]
@@ -65,6 +65,7 @@ class Planner:
         self._targets = targets
         self._nursery = nursery
         self._inspections: dict[Wish, _Inspection] = {}
+        self._loaded: Loaded | None = None
 
     @property
     def loading(self) -> list[str]:
@@ -80,7 +81,7 @@ class Planner:
 
     async def refresh(self, loaded: Loaded) -> None:
         """Begin to inspect whatever is new or has been saved, instead of any older inspection."""
-        earlier, self._inspections = self._inspections, {}
+        earlier, self._inspections, self._loaded = self._inspections, {}, loaded
         # What ran before keeps running, until what replaces it has loaded.
         findings = {(wish.target, wish.name): each.finding for wish, each in earlier.items()}
         for wish in all_wishes(self._targets, loaded):
@@ -117,7 +118,17 @@ class Planner:
                 )
             elif launch not in launches:
                 launches.append(launch)
-        return Plan(launches, list(dict.fromkeys(errors)))
+        return Plan([*launches, *self._memory_for(launches)], list(dict.fromkeys(errors)))
+
+    def _memory_for(self, launches: list[Launch]) -> Iterator[Launch]:
+        """So that five lines of YAML are enough for a conversation."""
+        is_used = any(MEMORY in it.contract.uses and it.contract.converses for it in launches)
+        is_whole = all(each.finding for each in self._inspections.values())
+        named = (*(each.contract.name for each in launches), *(w.name for w in self._inspections))
+        if self._loaded and is_used and is_whole and MEMORY not in named:
+            from skillway_skills.memory import memory
+
+            yield Launch(memory_wish(self._loaded), 0, (), memory.contract, [])
 
     async def _inspect(self, wish: Wish, inspection: _Inspection) -> None:
         # Settings may come from variables that are set only where the service will run.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skillway.config import service_files
 from skillway.errors import SetupError
 from skillway.folders import layout
 from skillway.host.loader import locate, split_target
@@ -17,6 +18,8 @@ from skillway_router.config.layers import Loaded
 _DECORATOR = re.compile(rb"^\s*@(\w+\.)?(skill|agent)\b", re.MULTILINE)
 _SKIPPED_FOLDER = re.compile(r"tests?|node_modules|site-packages|build|dist")
 _SKIPPED_FILE = re.compile(r"\..*|test_.*|.*_test\.py|conftest\.py")
+
+MEMORY, BUILT_IN_MEMORY = "memory", "skillway_skills.memory"
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,10 @@ class Wish:
 
 
 def all_wishes(targets: Sequence[str], loaded: Loaded) -> list[Wish]:
-    """The project's entries, then the targets. With neither, the project's folder."""
+    """The project's entries, then the targets. With no `services` or targets, its folder too."""
     wishes = list(_entries(loaded))
-    if not (wishes or targets) and loaded.project_file:
-        return _scan(loaded.folder, loaded)
+    if not (loaded.config.services or targets) and loaded.project_file:
+        wishes += _scan(loaded.folder, loaded)
     for target in targets:
         if Path(target).is_dir():
             folder = Path(os.path.normpath(Path(target).absolute()))
@@ -77,6 +80,14 @@ def _entries(loaded: Loaded) -> Iterator[Wish]:
                 entry.settings,
                 origin=origin.label,
             )
+    for name in loaded.config.agents:
+        yield Wish(f"{loaded.origin('agents', name).file}:{name}", loaded.folder, name)
+
+
+def memory_wish(loaded: Loaded) -> Wish:
+    """For a project whose agents use a memory, and that does not name one."""
+    settings = {"path": str(loaded.data_folder.absolute() / "memory.db")}
+    return Wish(BUILT_IN_MEMORY, loaded.folder, MEMORY, settings=settings)
 
 
 def _scan(folder: Path, loaded: Loaded) -> list[Wish]:
@@ -84,7 +95,7 @@ def _scan(folder: Path, loaded: Loaded) -> list[Wish]:
 
 
 def _service_paths(folder: Path) -> Iterator[Path]:
-    """Each skill's folder, and each file outside those that uses a decorator."""
+    """Each skill's folder, and each file outside those with a decorator, an agent or a workflow."""
     for parent, folders, files in os.walk(os.path.normpath(folder)):
         if layout.is_meant_as_skill(Path(parent), folders, files):
             folders.clear()
@@ -97,9 +108,9 @@ def _service_paths(folder: Path) -> Iterator[Path]:
         for name in sorted(files):
             path = Path(parent, name)
             if (
-                name.endswith(".py")
+                name.endswith((".py", ".yaml", ".yml"))
                 and not _SKIPPED_FILE.fullmatch(name)
-                and _uses_decorator(path, stamp(path))
+                and _holds_services(path, stamp(path))
             ):
                 yield path
 
@@ -112,7 +123,9 @@ def _is_searched(folder: Path) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _uses_decorator(path: Path, _stamp: object) -> bool:
+def _holds_services(path: Path, _stamp: object) -> bool:
+    if path.suffix != ".py":
+        return service_files.looks_like_services(path) and service_files.is_service_file(path)
     try:
         return bool(_DECORATOR.search(path.read_bytes()))
     except OSError:

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from skillway.config.policy import RateLimit
 from skillway.errors import RateLimited
-from skillway_router.config.security import RateLimit
 
 _FEWEST_TO_SWEEP = 1024
 

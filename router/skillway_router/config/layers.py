@@ -9,12 +9,12 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from skillway.config.section import fault_of
+from skillway.config.service_files import PROJECT_FILES
 from skillway.config.yaml_file import KeyPath, read_yaml
 from skillway.errors import SetupError
 from skillway.hints import field_path
 from skillway_router.config.model import Config
 
-PROJECT_FILES = ("skillway.yaml", "skillway.yml")
 _PREFIX = "SKILLWAY_"
 _LIST_SETTINGS = {("discovery", "addresses"), ("discovery", "dns")}
 
@@ -22,7 +22,12 @@ _LIST_SETTINGS = {("discovery", "addresses"), ("discovery", "dns")}
 @dataclass(frozen=True)
 class Origin:
     label: str
-    folder: Path | None = None  # What a relative path in the value is relative to.
+    file: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        """What a relative path in the value is relative to."""
+        return self.file.parent if self.file else None
 
 
 @dataclass
@@ -39,7 +44,7 @@ class Loaded:
         return self.project_file.parent.absolute() if self.project_file else Path.cwd()
 
     def origin(self, *path: str | int) -> Origin:
-        return self.origins.get(path, Origin("default", self.folder))
+        return self.origins.get(path, Origin("default", self.folder / PROJECT_FILES[0]))
 
     def resolve(self, value: str | Path, *path: str | int) -> Path:
         """A path that was given for the setting at `path`."""
@@ -85,8 +90,8 @@ class Layers:
         for file in self.files:
             data, lines = read_yaml(file)
             _merge(values, data)
-            folder = file.parent.absolute()
-            origins |= {path: Origin(f"{file}:{line}", folder) for path, line in lines.items()}
+            where = file.absolute()
+            origins |= {path: Origin(f"{file}:{line}", where) for path, line in lines.items()}
         if self.for_cluster:
             _apply_cluster_overrides(values, origins)
         for path, value, label in self._overrides():

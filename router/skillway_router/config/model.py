@@ -11,10 +11,12 @@ from pydantic import (
     field_validator,
 )
 
+from skillway.config.policy import Policy
 from skillway.config.section import (
     Address,
     Count,
     Name,
+    NotASwitch,
     OneOrMore,
     Port,
     Positive,
@@ -31,7 +33,7 @@ from skillway_router.config.backends import Backends, EffectsByPart
 from skillway_router.config.kubernetes import Kubernetes, Workload
 from skillway_router.config.mcp import McpServer
 from skillway_router.config.rollout import RolloutPolicy
-from skillway_router.config.security import Auth, RateLimit, Tls
+from skillway_router.config.security import Auth, Tls
 from skillway_router.config.webhooks import Webhook
 
 
@@ -41,6 +43,7 @@ class Limits(Section):
     max_depth: Positive = 8
     max_calls_per_run: Positive = 1000
     max_retries_per_run: Count = 20
+    max_tokens_per_run: Positive = 5_000_000
     max_runs_in_flight: Positive = 10_000
     skill_timeout: Duration = 30.0
     agent_timeout: Duration = 600.0
@@ -52,14 +55,26 @@ class BreakerPolicy(Section):
     max_cooldown: Duration = 30.0
 
 
-class Route(Section):
+Price = Annotated[float, Field(ge=0, le=1e9), NotASwitch]
+
+
+class Prices(Section):
+    """For a million tokens."""
+
+    input: Price
+    output: Price
+    cached_input: Price | None = None
+
+
+class Route(Policy):
     weights: dict[str, float] = {}
     fallback: OneOrMore[RouteName] = []
     timeout: Duration | None = None
     retries: Count = 2
+    retry_delay: Duration | None = None
     max_queue: Count = 1024
     breaker: BreakerPolicy = BreakerPolicy()
-    rate_limit: RateLimit | None = None
+    prices: Prices | None = None
     backends: Backends = {}
     backend_tls: str = "mesh"
     forward_authorization: bool = False
@@ -124,6 +139,7 @@ class Config(Section):
     limits: Limits = Limits()
     discovery: Discovery = Discovery()
     services: dict[Name, ServiceEntry] = {}
+    agents: dict[Name, Any] = {}  # For the commands that run them to check.
     mcp_servers: dict[Name, McpServer] = {}
     routes: dict[RouteName, Route] = {}
     webhooks: list[Webhook] = []

@@ -1,11 +1,11 @@
-"""The `auth` and `tls` sections, and a route's `rate_limit`."""
+"""The `auth` and `tls` sections."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, model_validator
 
-from skillway.config.section import NotASwitch, Positive, Section
+from skillway.config.section import Section
 from skillway.wire import addresses
 
 Text = Annotated[str, Field(min_length=1)]
@@ -44,13 +44,3 @@ class Tls(Section):
     front: Path | None = None
     router: Path | None = None
     service: Path | None = None
-
-
-class RateLimit(Section):
-    requests_per_minute: Annotated[float, Field(ge=0.001, le=1e12), NotASwitch]
-    burst_capacity: Annotated[Positive, Field(le=10**12)] | None = None
-    policy: Literal["global", "per_user"] = "global"
-
-    @property
-    def burst(self) -> int:
-        return self.burst_capacity or max(1, round(self.requests_per_minute / 6))

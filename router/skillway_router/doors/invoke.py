@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from skillway.gateway.backend import Request
 from skillway.v1 import router_pb2 as pb
+from skillway.v1.call_pb2 import Usage
 from skillway.v1.link_pb2 import LinkMessage
 from skillway.v1.router_pb2_grpc import RouterServicer
 from skillway.wire import failures
@@ -19,12 +20,16 @@ from skillway_router.routing.dispatcher import Dispatcher
 
 class InvokeDoor(RouterServicer):
     def __init__(
-        self, dispatcher: Dispatcher, authenticator: Authenticator, links: Acceptor
+        self,
+        dispatcher: Dispatcher,
+        authenticator: Authenticator,
+        links: Acceptor,
+        link_door: LinkDoor,
     ) -> None:
         self._dispatcher = dispatcher
         self._authenticator = authenticator
         self._links = links
-        self._admit_link = LinkDoor(dispatcher, authenticator).admit_client
+        self._admit_link = link_door.admit_client
         self._convoy = Convoy()
 
     @failures.as_status
@@ -63,16 +68,18 @@ class InvokeDoor(RouterServicer):
                 request.idempotency_key,
                 metadata.get("traceparent", ""),
                 metadata.get("tracestate", ""),
+                detach=request.detach,
             ),
             identity,
         )
         response = pb.InvokeResponse(
             output_json=answer.output.decode(),
-            served_by=answer.version.name,
-            version=answer.version.number,
+            served_by=answer.served_by,
+            version=answer.version,
             run_id=answer.run_id,
             instance=answer.instance,
             attempts=answer.attempts,
+            usage=Usage(**vars(answer.usage)) if answer.usage else None,
         )
         response.elapsed.FromNanoseconds(int(answer.elapsed * 1e9))
         return response

@@ -4,13 +4,12 @@ import random
 from typing import Any
 
 from skillway.errors import Unauthenticated
-from skillway.gateway.backend import Request
+from skillway.gateway.backend import Request, Response
 from skillway.wire.endpoints import RpcContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.sessions import Terms
 from skillway_router.access.tokens import Authenticator
 from skillway_router.doors.metadata import metadata_of
-from skillway_router.routing.call import Answer
 from skillway_router.routing.dispatcher import Dispatcher
 
 _SHORTEST_LIFE = 0.1
@@ -58,16 +57,20 @@ def _request(call: Incoming) -> Request:
             frame.context.traceparent,
             frame.context.tracestate,
         )
+    if frame.HasField("recovery"):
+        request.recovery = frame.recovery
+    request.detach = frame.detach
     return request
 
 
-def _result_fields(answer: Answer) -> dict[str, Any]:
+def _result_fields(answer: Response) -> dict[str, Any]:
     return {
         "json": answer.output,
-        "served_by": answer.version.name,
-        "version": answer.version.number,
+        "served_by": answer.served_by,
+        "version": answer.version,
         "run_id": answer.run_id,
         "instance": answer.instance,
         "elapsed_seconds": answer.elapsed,
         "attempts": answer.attempts,
+        "usage": answer.usage and vars(answer.usage),
     }

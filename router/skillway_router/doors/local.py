@@ -21,9 +21,7 @@ class LocalRouter:
     async def invoke(self, request: Request, authorization: str) -> Response:
         identity = await self._authenticator.identify(authorization)
         self._dispatcher.check_open()
-        answer = await self._dispatcher.serve_root(request, identity)
-        version = answer.version
-        return Response(answer.output, version.name, version.number, answer.run_id, answer.elapsed)
+        return await self._dispatcher.serve_root(request, identity)
 
     async def contracts(self, authorization: str) -> list[Contract]:
         identity = await self._authenticator.identify(authorization)

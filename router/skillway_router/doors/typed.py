@@ -95,7 +95,7 @@ class TypedDoor:
         answer = await dispatcher.serve_root(
             request, identity, translate=translate if is_declared else None
         )
-        served = answer.version
+        served = self._catalog.version(answer.served_by, answer.version) or versions[0]
         try:
             response = (served if served in versions else versions[0]).interface.response_for(
                 answer.output
@@ -106,7 +106,7 @@ class TypedDoor:
             )
             failure.service, failure.run_id = served.name, answer.run_id
             raise failure from None
-        facts = {"run-id": answer.run_id, "served-by": served.name, "version": served.number}
+        facts = {"run-id": answer.run_id, "served-by": answer.served_by, "version": answer.version}
         context.set_trailing_metadata([(PREFIX + key, value) for key, value in facts.items()])
         return response
 

@@ -1,6 +1,6 @@
 """The two ways to send a call to an instance: on a link, or as a plain gRPC call."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import grpc
 
@@ -14,6 +14,7 @@ from skillway.errors import (
     SkillError,
     Unavailable,
 )
+from skillway.usage import Usage
 from skillway.v1 import service_pb2 as pb
 from skillway.v1.service_pb2_grpc import ServiceStub
 from skillway.wire import failures
@@ -35,7 +36,10 @@ class Transport(Protocol):
     async def call(
         self, payload: bytes, context: dict[str, str], timeout: float, emit: Emit | None, owner: Any
     ) -> Output:
-        """Return the output or raise a `MeshError`. `owner` becomes its nested calls' parent."""
+        """Return the output or raise a `MeshError`. `owner` is its nested calls' parent.
+
+        Its `report_usage` is told what the call spends.
+        """
 
     async def wait_retired(self) -> None:
         """Return when it can take no more calls. Those that it has may still finish."""
@@ -55,6 +59,7 @@ class LinkTransport:
             "wants_events": emit is not None,
         }
         with await self._link.start(fields, owner=owner) as call:
+            call.on_usage = owner.report_usage
             if emit:
                 async for kind, data in call.events():
                     await emit(kind, data)
@@ -85,11 +90,14 @@ class PlainTransport:
         try:
             if emit and self._described.serves_stream:
                 stream = self._stub.InvokeStream(request, timeout=timeout, metadata=trace)
-                return await _relay(stream, emit)
-            response = await self._stub.Invoke(request, timeout=timeout, metadata=trace)
-            return response.output_json.encode(), response.flagged
+                response = await _relay(stream, emit)
+            else:
+                response = await self._stub.Invoke(request, timeout=timeout, metadata=trace)
         except grpc.aio.AioRpcError as error:
             raise _from_status(error) from error
+        if response.HasField("usage"):
+            owner.report_usage(Usage.from_proto(response.usage), False)
+        return response.output_json.encode(), response.flagged
 
     async def wait_retired(self) -> None:
         # gRPC reconnects by itself, and the process that answers then may be a different one.
@@ -104,11 +112,11 @@ class PlainTransport:
         self._retired = True
 
 
-async def _relay(stream: Any, emit: Emit) -> Output:
+async def _relay(stream: Any, emit: Emit) -> pb.ServiceResponse:
     try:
         async for message in stream:
             if message.HasField("response"):
-                return message.response.output_json.encode(), message.response.flagged
+                return cast(pb.ServiceResponse, message.response)
             await emit(message.event.kind, message.event.data_json.encode())
     finally:
         stream.cancel()

@@ -4,9 +4,11 @@ import functools
 import math
 from collections import deque
 
+from skillway.config.policy import Policy
 from skillway.contract import Contract, parse_version
 from skillway.schema import Schema
 from skillway.typed.interface import Interface, interface_of
+from skillway_router.config.model import Route
 from skillway_router.fleet.compatibility import Break, input_breaks, output_breaks
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.wire_compatibility import wire_breaks
@@ -16,7 +18,7 @@ _FEWEST_SAMPLES = 20
 
 
 class Version:
-    """Raises `ValueError` if a schema or descriptor of the contract is invalid."""
+    """Raises `ValueError` if a schema, descriptor or policy of the contract is invalid."""
 
     def __init__(self, contract: Contract) -> None:
         self.contract = contract
@@ -27,6 +29,9 @@ class Version:
         self.output = Schema(contract.output_schema)
         if contract.rpc:
             self.interface = interface_of(contract)
+        self.converses = contract.converses
+        self._policy = Policy.model_validate(contract.policy) if contract.policy else None
+        self._merged: tuple[Route, Route] | None = None
         self.members: list[Instance] = []
         self.instances: list[Instance] = []  # The members that get calls.
         self.empty_since = math.inf
@@ -40,6 +45,15 @@ class Version:
     def interface(self) -> Interface:
         """Its typed form. Raises `ValueError` if it has none."""
         return interface_of(self.contract)
+
+    def under(self, route: Route) -> Route:
+        """The route, with the contract's policy wherever it is silent."""
+        if not self._policy:
+            return route
+        if not self._merged or self._merged[0] is not route:
+            own = {key: value for key, value in self._policy if getattr(route, key) is None}
+            self._merged = route, route.model_copy(update=own)
+        return self._merged[1]
 
     def restate(self, contract: Contract) -> None:
         """For a pass-through, whose owners may change its protos without a new version."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import structlog
 
+from skillway.database import Database
 from skillway.durations import format_duration
 from skillway.errors import Conflict, StoreUnavailable
 from skillway_router.config.live import LiveConfig
@@ -19,7 +20,6 @@ from skillway_router.rollouts.state import Rollout, ServiceState
 from skillway_router.rollouts.tally import Tally, contrast
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.rollouts.transitions import Change
-from skillway_router.store.database import Database
 
 SYNC_INTERVAL = 0.4
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 import structlog
 from sqlalchemy import Connection
 
+from skillway.database import Database
 from skillway.errors import Conflict, StoreUnavailable
 from skillway_router.events.bus import Bus, Event
 from skillway_router.rollouts import tally
@@ -16,7 +17,6 @@ from skillway_router.rollouts.state import ServiceState
 from skillway_router.rollouts.tally import Tally
 from skillway_router.rollouts.transitions import Change
 from skillway_router.store import records
-from skillway_router.store.database import Database
 
 T = TypeVar("T")
 _News = dict[str, tuple[int, records.Document, list[Event]]]

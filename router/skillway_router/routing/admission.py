@@ -3,8 +3,10 @@
 import math
 import random
 import re
+from typing import Any
 
 from skillway.calls import MAX_LABEL_LENGTH, check_label
+from skillway.contract import CONTRACTS
 from skillway.errors import (
     DependencyCycle,
     InvalidInput,
@@ -14,8 +16,7 @@ from skillway.gateway.backend import Request
 from skillway.schema import Mismatch, TooDeep
 from skillway.wire.link import check_payload_size
 from skillway_router.access.identity import CALL, Identity
-from skillway_router.config.model import Limits
-from skillway_router.config.security import RateLimit
+from skillway_router.config.model import Limits, Route
 from skillway_router.fleet.version import Version
 from skillway_router.routing.attempt import Attempt
 from skillway_router.routing.call import Call, Run, nested_key
@@ -39,6 +40,8 @@ def start_run(request: Request, identity: Identity, limits: Limits, rng: random.
 def admit_root(request: Request, run: Run, limits: Limits, now: float) -> Call:
     if not run.identity.may(CALL, request.target):
         raise run.identity.lacks(f"{CALL}:{request.target}")
+    if request.recovery is not None:
+        raise InvalidInput("Only an agent's calls take retries and a fallback. Set the route's.")
     deadline = _check_request(request, limits, now)
     key = request.idempotency_key or run.id
     return Call(request, run, None, (), key, request.sticky_key, deadline)
@@ -48,7 +51,10 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
     above, agent, target = parent.call, parent.version.contract, request.target
     run, ancestors = above.run, (*above.ancestors, agent.name)
     deadline = min(_check_request(request, limits, now), parent.deadline)
-    agent.check_uses(target)
+    if target != CONTRACTS:
+        agent.check_uses(target)
+    for name in request.recovery.fallback if request.recovery else ():
+        agent.check_uses(name)
     if target in ancestors:
         raise cycle_error(" -> ".join([*ancestors[ancestors.index(target) :], target]), target)
     if len(ancestors) >= limits.max_depth:
@@ -67,13 +73,24 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
     return Call(request, run, parent, ancestors, key, sticky_key, deadline)
 
 
-def check_rate(call: Call, limit: RateLimit, mesh: Mesh) -> None:
+def route_for(call: Call, version: Version | None, mesh: Mesh) -> Route:
+    route, wishes = mesh.route(call.request.target, version), call.request.recovery
+    if wishes is None:
+        return route
+    changes: dict[str, Any] = {"fallback": [*wishes.fallback, *route.fallback]}
+    if wishes.HasField("retries"):
+        changes |= {"retries": wishes.retries, "retry_delay": route.retry_delay or 0.0}
+    if wishes.HasField("retry_delay_seconds"):
+        changes["retry_delay"] = max(0.0, wishes.retry_delay_seconds)
+    return route.model_copy(update=changes)
+
+
+def check_rate(call: Call, mesh: Mesh) -> None:
     if call.run.is_shadow and not call.parent:
         return  # The call that it copies has paid.
-    draw = call.request.target, limit, call.run.identity.user, mesh.clock()
-    if refusal := mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow):
+    if refusal := mesh.rate_refusal(call.request.target, call.route, call.run):
         raise refusal
-    mesh.rates.spend(*draw)
+    mesh.pay(call.request.target, call.route, call.run)
 
 
 def check_input(call: Call, version: Version, limits: Limits) -> None:

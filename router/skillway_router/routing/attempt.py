@@ -23,12 +23,13 @@ from skillway.errors import (
     Unavailable,
 )
 from skillway.schema import Mismatch, parse
+from skillway.usage import NO_USAGE, Usage
 from skillway.wire.link import check_payload_size
 from skillway_router.config.webhooks import EventKind
 from skillway_router.events.bus import Event
 from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.transports import Output
-from skillway_router.routing import trials
+from skillway_router.routing import budgets, trials
 from skillway_router.routing.call import Call
 
 if TYPE_CHECKING:
@@ -44,9 +45,11 @@ log = structlog.get_logger()
 
 class Attempt:
     ended = False
+    usage = NO_USAGE  # Its own, without that of calls beneath it.
     _overdue_child: str | None = None
     _sent_at: float | None = None
     _stalled = False
+    _stopped_by: MeshError | None = None
     _waiting_on_reader = False
 
     def __init__(self, itinerary: "Itinerary", stop: "Stop") -> None:
@@ -101,6 +104,13 @@ class Attempt:
             self._stalled = True
             self._alarm.ring()
 
+    def report_usage(self, usage: Usage, is_running: bool) -> None:
+        earlier, self.usage = self.usage, budgets.priced(usage, self._route.prices)
+        budgets.charge(self.call, self.usage.plus(earlier, -1), self._mesh.config.limits)
+        if is_running and self.call.run.has_overspent and (refusal := budgets.refusal(self.call)):
+            refusal.started, self._stopped_by = True, refusal
+            self._alarm.ring()
+
     async def _send(self) -> Output:
         call, gate = self.call, self.instance.gate
         if not await gate.enter(self._route.max_queue):
@@ -111,7 +121,9 @@ class Attempt:
         try:
             if (now := self._mesh.clock()) >= self.deadline:
                 raise TimeoutError
-            self._sent_at, run = now, call.run
+            if (run := call.run).has_overspent and (refusal := budgets.refusal(call)):
+                raise refusal
+            self._sent_at = now
             if self.version.contract.effects is Effects.SIDE_EFFECTS:
                 self._mark_ancestors()
             if call.passage:
@@ -159,9 +171,8 @@ class Attempt:
 
     def _mark_ancestors(self) -> None:
         """By what was really called, since the versions on record may change before a failure."""
-        above = self.call.parent
-        while above:
-            above.call.acted, above = True, above.call.parent
+        for above in self.call.parent.call.lineage() if self.call.parent else ():
+            above.acted = True
 
     async def _relay(self, kind: str, data: bytes) -> None:
         limits = self._mesh.config.limits
@@ -189,9 +200,11 @@ class Attempt:
 
     def _interpret(self, raised: TimeoutError | MeshError) -> MeshError:
         label = f"{self.version.contract.label} at {self.instance.address}"
-        if isinstance(raised, TimeoutError) and self._stalled:
+        if isinstance(raised, TimeoutError) and self._stopped_by:
+            error = self._stopped_by
+        elif isinstance(raised, TimeoutError) and self._stalled:
             kind = Unavailable if self._sent_at is None else OutcomeUnknown
-            error: MeshError = kind(f"{label} stopped responding.")
+            error = kind(f"{label} stopped responding.")
         elif isinstance(raised, TimeoutError) or (
             isinstance(raised, DeadlineExceeded) and not raised.run_id and self._at_deadline()
         ):

@@ -1,12 +1,14 @@
 """A call and the run that it belongs to, as the router holds them."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from skillway.gateway.backend import Request
+from skillway.usage import Usage
 from skillway_router.access.identity import Identity
+from skillway_router.config.model import Route
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
@@ -20,18 +22,7 @@ if TYPE_CHECKING:
 Cause = Instance | Version | None
 # For a message that each version reads in its own way. None leaves the request's payload.
 Translate = Callable[[Version], bytes | None]
-
-
-@dataclass(slots=True)
-class Answer:
-    """What a door gets back."""
-
-    output: bytes
-    version: Version
-    instance: str
-    run_id: str
-    elapsed: float
-    attempts: int
+_NO_ROUTE = Route()
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +38,7 @@ class Run:
     versions: dict[str, Version] = field(default_factory=dict)
     draws: dict[str, Draw | None] = field(default_factory=dict)  # For rollouts' judges.
     is_shadow: bool = False
+    has_overspent: bool = False  # Some call of it has used up its budget.
     _paid_for: tuple[Cause, ...] = ()
 
     def can_retry(self, cause: Cause) -> bool:
@@ -68,11 +60,21 @@ class Call:
     key: str
     sticky_key: str
     deadline: float
+    route: Route = _NO_ROUTE  # Its target's, with the contract's policy and the caller's wishes.
+    usage: Usage | None = None  # With that of every call beneath it.
+    overspent: str = ""  # Which budget it has used up, in words.
     passage: Passage | None = None  # For a pass-through, whose JSON is only ever `{}`.
     translate: Translate | None = None
     attempt: "Attempt | None" = None
     streamed: bool = False
     acted: bool = False  # A call beneath it was sent to code with side effects.
+
+    def lineage(self) -> Iterator["Call"]:
+        """Itself, and each call above it."""
+        call: Call | None = self
+        while call:
+            yield call
+            call = call.parent.call if call.parent else None
 
     def input_for(self, version: Version) -> bytes:
         return (self.translate and self.translate(version)) or self.request.payload

@@ -1,10 +1,15 @@
 """Which version of a service a call goes to."""
 
+import contextlib
 import hashlib
 import math
 import random
 from collections.abc import Mapping
 
+from pydantic_core import from_json
+
+from skillway.calls import MAX_LABEL_LENGTH
+from skillway.contract import CONVERSATION
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
 from skillway_router.routing.call import Call
@@ -23,6 +28,14 @@ def choose_version(name: str, call: Call, mesh: Mesh) -> Version:
     if (judge := mesh.traffic.judges.get(name)) and not judge.has_room:
         return catalog.acting_stable(name)
     return _version_or_stable(name, _draw(weights, mesh.rng), catalog)
+
+
+def conversation_in(payload: bytes) -> str:
+    """An input's conversation id. The input has not been checked yet."""
+    with contextlib.suppress(ValueError, AttributeError):
+        if isinstance(conversation := from_json(payload).get(CONVERSATION), str):
+            return conversation[:MAX_LABEL_LENGTH]
+    return ""
 
 
 def shares(name: str, mesh: Mesh) -> dict[Version, float]:

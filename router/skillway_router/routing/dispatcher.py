@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from skillway.alarms import Alarms
+from skillway.contract import CONTRACTS
 from skillway.errors import (
     Cancelled,
     DeadlineExceeded,
@@ -15,7 +16,7 @@ from skillway.errors import (
     Overloaded,
     Unavailable,
 )
-from skillway.gateway.backend import Request
+from skillway.gateway.backend import Request, Response
 from skillway.schema import Mismatch
 from skillway_router.access.identity import Identity
 from skillway_router.access.rates import Rates
@@ -25,9 +26,9 @@ from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
-from skillway_router.routing import admission, choice
+from skillway_router.routing import admission, choice, outlines
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Answer, Call, Translate
+from skillway_router.routing.call import Call, Translate
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
@@ -67,7 +68,7 @@ class Dispatcher:
         *,
         passage: Passage | None = None,
         translate: Translate | None = None,
-    ) -> Answer:
+    ) -> Response:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
         limits = mesh.config.limits
@@ -88,7 +89,7 @@ class Dispatcher:
         finally:
             self.runs_in_flight -= 1
 
-    async def serve_nested(self, request: Request, parent: Attempt | None) -> Answer:
+    async def serve_nested(self, request: Request, parent: Attempt | None) -> Response:
         """Serve an agent's call, which lasts no longer than `parent` does."""
         if parent is None or parent.ended:
             raise Cancelled("A nested call needs a parent that is still running.", started=False)
@@ -106,18 +107,24 @@ class Dispatcher:
             if call:
                 del parent.children[call]
 
-    async def _route(self, call: Call, mesh: Mesh) -> Answer:
+    async def _route(self, call: Call, mesh: Mesh) -> Response:
         began, name = mesh.clock(), call.request.target
         if name not in mesh.catalog.services:
             self.check_informed()
+            if name == CONTRACTS and call.parent:
+                return Response(outlines.answer(call, mesh), name, "", call.run.id, 0)
         chosen = _choose(call, mesh)
-        if limit := mesh.config.route(name).rate_limit:
-            admission.check_rate(call, limit, mesh)
+        call.route = admission.route_for(call, chosen, mesh)
+        if call.route.rate_limit:
+            admission.check_rate(call, mesh)
         if chosen:
             admission.check_input(call, chosen, mesh.config.limits)
         call.deadline = min(call.deadline, began + mesh.timeout(name, chosen))
         itinerary = Itinerary(call, chosen, mesh)
         while True:
+            if call.route.retry_delay is not None and (wait := itinerary.pause()) is not None:
+                await asyncio.sleep(wait)
+                continue
             version, instance = stop = itinerary.next_stop()
             attempt = Attempt(itinerary, stop)
             try:
@@ -132,8 +139,15 @@ class Dispatcher:
                     raise
                 itinerary.record_failure(stop, error)
         elapsed = mesh.clock() - began
-        answer = Answer(
-            output, version, instance.address, call.run.id, elapsed, len(itinerary.tried)
+        answer = Response(
+            output,
+            version.name,
+            version.number,
+            call.run.id,
+            elapsed,
+            instance.address,
+            len(itinerary.tried),
+            call.usage,
         )
         if version.name != name:
             event = attempt.event(
@@ -141,14 +155,14 @@ class Dispatcher:
             )
             mesh.bus.publish(replace(event, service=name, version=chosen.number if chosen else ""))
         elif (judge := mesh.traffic.judges.get(name)) and judge.terms.shadowing:
-            self.shadows.copy(call, answer, judge, mesh)
+            self.shadows.copy(call, answer, version, judge, mesh)
         return answer
 
 
 def _choose(call: Call, mesh: Mesh) -> Version | None:
     name, pin, catalog = call.request.target, call.request.version, mesh.catalog
     if name not in catalog.services:
-        route = mesh.config.route(name)
+        route = admission.route_for(call, None, mesh)
         if route.fallback and not pin:
             return None
         if route.backends:
@@ -159,6 +173,8 @@ def _choose(call: Call, mesh: Mesh) -> Version | None:
             message = f"'{call.ancestors[-1]}' uses '{name}', which is not running. Start it."
             raise MissingDependency(f"{message} {catalog.near(name, visible)}", service=name)
         catalog.find_stable(name, visible)
+    if not call.sticky_key and catalog.stable(name).converses:
+        call.sticky_key = choice.conversation_in(call.request.payload)
     return catalog.find(name, pin) if pin else choice.choose_version(name, call, mesh)
 
 

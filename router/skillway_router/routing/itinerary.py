@@ -1,7 +1,7 @@
 """Where a call goes next, and whether it may go anywhere after a failure.
 
 The order is another instance, then the stable version, then the route's fallbacks, and last of all
-an instance that is resting.
+an instance that is resting. With a `retry_delay`, an instance may be tried more than once.
 """
 
 from collections.abc import Iterator
@@ -42,6 +42,9 @@ class Itinerary:
         # The weights chose its version: it is neither pinned nor following an earlier call.
         self.drawn = not call.request.version and call.request.target not in call.run.versions
         self.tried: tuple[Instance, ...] = ()
+        self._passed: tuple[Instance, ...] = ()  # Those tried since the last round began.
+        self._pauses = 0
+        self._owed_wait: float | None = None  # What the last failure asks, before another try.
         self._failed: tuple[Version, ...] = ()  # Once for each attempt that may have started.
         self._repeating = False  # The last attempt may have started, so the next is a retry.
         self._cause: Cause = None
@@ -53,6 +56,26 @@ class Itinerary:
     @property
     def has_started(self) -> bool:
         return bool(self._failed)
+
+    def pause(self) -> float | None:
+        """For a route with a `retry_delay`: seconds to wait before its service is tried again."""
+        call, route = self.call, self.call.route
+        owed, self._owed_wait = self._owed_wait, None
+        own = [each for each in self._versions() if each.name == call.request.target]
+        has_untried = any(each not in self._passed for one in own for each in one.instances)
+        if (
+            self._pauses >= route.retries
+            or not own
+            or (has_untried and not (owed is not None and self._repeating))
+        ):
+            return None
+        wait = max(route.retry_delay or 0, owed or 0)
+        if wait >= call.deadline - self.mesh.clock():
+            return None
+        self._pauses += 1
+        if not has_untried:
+            self._passed, self._gone, self._alternatives = (), (), None
+        return wait
 
     def next_stop(self) -> Stop:
         """Raises the call's error when there is nowhere left to go."""
@@ -68,20 +91,17 @@ class Itinerary:
         # A retry on the same version must not move back a run that has moved on meanwhile.
         if not self.call.request.version and not (self.tried and version is self.chosen):
             run.versions[version.name] = version
-        if version.name != self.call.request.target:
-            self._pay_fallback(version.name)
+        name = version.name
+        if name != self.call.request.target and all(it.contract.name != name for it in self.tried):
+            self.mesh.pay(name, self.mesh.route(name, version), run)
         self.tried += (instance,)
+        self._passed += (instance,)
         return stop
-
-    def _pay_fallback(self, name: str) -> None:
-        limit = self.mesh.config.route(name).rate_limit
-        if limit and all(each.contract.name != name for each in self.tried):
-            self.mesh.rates.spend(name, limit, self.call.run.identity.user, self.mesh.clock())
 
     def record_failure(self, stop: Stop, error: MeshError) -> None:
         """Raises the call's error unless it is safe, and worthwhile, to try elsewhere."""
         version, instance = stop
-        self._repeating = error.started
+        self._repeating, self._owed_wait = error.started, error.retry_after
         if isinstance(error, InvalidInput) and not error.started and version is not self.chosen:
             self._notes += (f"{version.contract.label} could not take over: {error}",)
             return
@@ -147,7 +167,7 @@ class Itinerary:
         ):
             return chosen, instance
         for version in self._versions(failing):
-            if instance := balancer.pick(version.instances, self.tried, now, rng):
+            if instance := balancer.pick(version.instances, self._passed, now, rng):
                 return version, instance
         return None
 
@@ -160,7 +180,7 @@ class Itinerary:
 
     def _any_stop(self, *, responsive: bool) -> Stop | None:
         for version in self._versions():
-            untried = (each for each in version.instances if each not in self.tried)
+            untried = (each for each in version.instances if each not in self._passed)
             usable = [each for each in untried if each.responsive == responsive]
             if instance := balancer.less_loaded_of_two(usable, self.mesh.rng):
                 return version, instance
@@ -178,12 +198,14 @@ class Itinerary:
         if version.disabled:
             return False
         failures = self._failed.count(version) + (version is failing)
-        return not failures or failures <= self.mesh.config.route(version.name).retries
+        is_target = version.name == self.call.request.target
+        route = self.call.route if is_target else self.mesh.config.route(version.name)
+        return failures <= route.retries
 
     def _find_alternatives(self) -> Iterator[Version]:
-        call, config, catalog = self.call, self.mesh.config, self.mesh.catalog
+        call, catalog = self.call, self.mesh.catalog
         target = call.request.target
-        for name in dict.fromkeys([target, *config.route(target).fallback]):
+        for name in dict.fromkeys([target, *call.route.fallback]):
             if name not in catalog.services:
                 if name != target:
                     self._notes += (f"Its fallback '{name}' is not running.",)
@@ -203,7 +225,9 @@ class Itinerary:
         chosen = self.chosen
         if version.cycle or version.name in self.call.ancestors:
             return "it would call itself in a circle"
-        if self._is_over_its_rate(version.name):
+        if version.name != self.call.request.target and self.mesh.rate_refusal(
+            version.name, self.mesh.route(version.name, version), self.call.run
+        ):
             return "it is at its rate_limit"
         try:
             version.input.check(
@@ -228,14 +252,6 @@ class Itinerary:
             breaks = (each for each in version.schema_breaks(chosen) if each.side == "output")
             return next(map(str, breaks), None)
         return None
-
-    def _is_over_its_rate(self, name: str) -> bool:
-        call, mesh = self.call, self.mesh
-        limit = mesh.config.route(name).rate_limit
-        if not limit or name == call.request.target:  # The target was paid for on admission.
-            return False
-        draw = name, limit, call.run.identity.user, mesh.clock()
-        return mesh.rates.refusal(*draw, is_shadow=call.run.is_shadow) is not None
 
     def _final_error(self) -> MeshError:
         error = self._error or self._no_instance()

@@ -10,12 +10,12 @@ from pydantic_core import from_json
 from skillway import tasks
 from skillway.contract import Effects
 from skillway.errors import Blame, MeshError, RateLimited
-from skillway.gateway.backend import Request
+from skillway.gateway.backend import Request, Response
 from skillway_router.access.identity import CALL
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Judge
 from skillway_router.routing import admission
-from skillway_router.routing.call import Answer, Call
+from skillway_router.routing.call import Call
 from skillway_router.routing.mesh import Mesh
 
 MAX_IN_FLIGHT = 32
@@ -23,17 +23,15 @@ MAX_FIELDS = 50
 
 
 class Shadows:
-    def __init__(self, route: Callable[[Call, Mesh], Awaitable[Answer]]) -> None:
+    def __init__(self, route: Callable[[Call, Mesh], Awaitable[Response]]) -> None:
         self._route = route
         self._running: dict[str, set[asyncio.Task[None]]] = {}
 
-    def copy(self, call: Call, answer: Answer, judge: Judge, mesh: Mesh) -> None:
+    def copy(
+        self, call: Call, answer: Response, served_by: Version, judge: Judge, mesh: Mesh
+    ) -> None:
         """The copy is a run of its own, so it takes none of the caller's time or budget."""
-        if (
-            call.request.version
-            or call.run.is_shadow
-            or answer.version.number != judge.rollout.stable
-        ):
+        if call.request.version or call.run.is_shadow or answer.version != judge.rollout.stable:
             return
         name = call.request.target
         candidate = mesh.catalog.version(name, judge.rollout.candidate)
@@ -52,7 +50,7 @@ class Shadows:
         run = admission.start_run(request, identity, limits, mesh.rng)
         run.is_shadow = True
         copy = admission.admit_root(request, run, limits, mesh.clock())
-        task = asyncio.create_task(self._compare(copy, answer, candidate, judge, mesh))
+        task = asyncio.create_task(self._compare(copy, answer, (served_by, candidate), judge, mesh))
         running.add(task)
         task.add_done_callback(running.discard)
 
@@ -60,7 +58,12 @@ class Shadows:
         await tasks.stop(*(task for running in self._running.values() for task in running))
 
     async def _compare(
-        self, call: Call, real: Answer, candidate: Version, judge: Judge, mesh: Mesh
+        self,
+        call: Call,
+        real: Response,
+        versions: tuple[Version, Version],
+        judge: Judge,
+        mesh: Mesh,
     ) -> None:
         figures, side = judge.tally.shadow, judge.tally.canary
         try:
@@ -77,10 +80,7 @@ class Shadows:
         side.add_latency(copy.elapsed)
         figures.compared += 1
         if copy.output != real.output:
-            declared = {
-                *_field_names(real.version.contract.output_schema),
-                *_field_names(candidate.contract.output_schema),
-            }
+            declared = set(_field_names([each.contract.output_schema for each in versions]))
             fields = set(differences(from_json(real.output), from_json(copy.output), declared))
             figures.differed += bool(fields)
             for field in sorted(fields):

@@ -19,9 +19,9 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
 
 def read_yaml(
-    path: Path, *, as_text: Collection[str] = (), usual_keys: str = "`services:` and `routes:`"
+    path: Path, *, as_text: Collection[KeyPath] = (), usual_keys: str = "`services:` and `routes:`"
 ) -> tuple[dict[str, Any], dict[KeyPath, int]]:
-    """Under the top-level keys `as_text`, numbers and switches stay as they were typed."""
+    """Under the paths `as_text`, where "*" is any key, numbers and switches stay as typed."""
     yaml = YAML(typ="safe", pure=True)
     lines: dict[KeyPath, int] = {}
     try:
@@ -65,7 +65,9 @@ def _explain(error: MarkedYAMLError, text: bytes) -> str:
     return f"{number + 1}: {problem.partition(' with value')[0]}"
 
 
-def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int], as_text: Collection[str]) -> None:
+def _index(
+    node: Node, path: KeyPath, lines: dict[KeyPath, int], as_text: Collection[KeyPath]
+) -> None:
     if len(lines) > MAX_VALUES:
         raise OverflowError
     if isinstance(node, MappingNode):
@@ -82,5 +84,13 @@ def _index(node: Node, path: KeyPath, lines: dict[KeyPath, int], as_text: Collec
             _index(item, (*path, position), lines, as_text)
     elif node.tag == _TAG + "timestamp":
         node.tag = _TAG + "str"  # Settings travel as JSON, which has no dates.
-    elif path and path[0] in as_text and node.tag != _TAG + "null":
+    elif node.tag not in (_TAG + "null", _TAG + "str") and any(
+        _is_under(path, it) for it in as_text
+    ):
         node.tag = _TAG + "str"
+
+
+def _is_under(path: KeyPath, top: KeyPath) -> bool:
+    return len(path) >= len(top) and all(
+        it in ("*", key) for it, key in zip(top, path, strict=False)
+    )

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from skillway.config.fields import defaults_of
+from skillway.config.place import Place
 from skillway.contract import JsonSchema
 from skillway.errors import SetupError
-from skillway.folders.fields import defaults_of
-from skillway.folders.place import Place
 from skillway.hints import suggest
 from skillway.host.loader import import_as, importing, is_authors
 

@@ -2,22 +2,17 @@
 
 import re
 import shlex
-from functools import reduce
-from operator import truediv
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
-from skillway.config.section import Name, OneOrMore, Positive, Section, fault_of
+from skillway.config.heading import TEXT_KEYS, Heading
+from skillway.config.place import Place
 from skillway.config.yaml_file import read_yaml
-from skillway.contract import Effects, full_version
-from skillway.durations import Duration
-from skillway.errors import SetupError
-from skillway.folders.place import Place
+from skillway.contract import Effects
 from skillway.hints import quoted, suggest
 
-_TEXT_KEYS = ("name", "description", "version", "tags", "command")
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|<|\d?>>?(&\d)?")
 
 
@@ -48,27 +43,18 @@ def _words(command: object) -> object:
     return words
 
 
-class Manifest(Section):
-    name: Name | None = None
-    description: str = ""
-    version: Annotated[str, AfterValidator(full_version)] = "0.1.0"
-    tags: OneOrMore[str] = Field(default_factory=list)
+class Manifest(Heading):
     effects: Annotated[Effects, BeforeValidator(_effects)] = Effects.SIDE_EFFECTS
-    timeout: Duration | None = None
-    max_concurrency: Annotated[Positive, Field(le=2**31)] | None = None
-    inputs: Any = None
-    outputs: Any = None
     command: Annotated[list[str], Field(min_length=1), BeforeValidator(_words)] | None = None
 
 
 def read_manifest(file: Path) -> tuple[Manifest, Place]:
-    values, lines = read_yaml(file, as_text=_TEXT_KEYS, usual_keys="`name:` and `inputs:`")
+    values, lines = read_yaml(
+        file,
+        as_text=[(key,) for key in (*TEXT_KEYS, "command")],
+        usual_keys="`name:` and `inputs:`",
+    )
     top = Place(file, lines)
     if not values:
         raise top.fault("it is empty. Give the skill's `name`, `inputs` and `outputs`")
-    try:
-        return Manifest.model_validate(values), top
-    except ValidationError as error:
-        faults = map(fault_of, error.errors())
-        told = (str(reduce(truediv, keys, top).fault(problem)) for keys, problem in faults)
-        raise SetupError("\n".join(told)) from None
+    return top.checked(Manifest, values), top

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from skillway.contract import Contract
+from skillway.usage import Usage
+from skillway.v1.link_pb2 import Recovery
 from skillway.wire.streaming import Emit
 
 
@@ -20,15 +22,22 @@ class Request:
     idempotency_key: str = ""
     traceparent: str = ""
     tracestate: str = ""
+    recovery: Recovery | None = None
+    detach: bool = False
 
 
 @dataclass(slots=True)
 class Response:
+    """What a door gets back."""
+
     output: bytes
     served_by: str
     version: str
     run_id: str
     elapsed: float
+    instance: str = ""
+    attempts: int = 0
+    usage: Usage | None = None
 
 
 class Backend(Protocol):

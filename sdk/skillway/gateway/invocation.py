@@ -144,6 +144,7 @@ def _body_of(response: Response) -> bytes:
         "served_by": response.served_by,
         "version": response.version,
         "elapsed_seconds": round(response.elapsed, 6),
+        **({"usage": response.usage} if response.usage else {}),
     }
     return b'{"output":%b,%b' % (response.output, to_json(facts)[1:])
 

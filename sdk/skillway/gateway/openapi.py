@@ -44,6 +44,12 @@ def _record(**fields: Any) -> JsonSchema:
     return {"type": "object", "properties": fields, "required": list(fields)}
 
 
+_USAGE = _record(
+    **{
+        f"{kind}_tokens": {"type": "integer"} for kind in ("input", "output", "cached", "reasoning")
+    },
+    cost={"type": "number"},
+) | {"description": "What models spent in the run, if any was used."}
 _PROBLEM = _record(
     title=_TEXT,
     status={"type": "integer"},
@@ -88,6 +94,7 @@ def _operation(contract: Contract) -> dict[str, Any]:
         version=_TEXT,
         elapsed_seconds={"type": "number"},
     )
+    reply["properties"]["usage"] = _USAGE
     problem = content(problems.MEDIA_TYPE, {"$ref": f"{_SCHEMAS}/Problem"})
     return {
         "operationId": name,

@@ -7,7 +7,14 @@ from grpc import StatusCode
 from pydantic_core import to_json
 from starlette.responses import Response
 
-from skillway.errors import Disabled, InvalidInput, LimitExceeded, MeshError, Overloaded
+from skillway.errors import (
+    BudgetExceeded,
+    Disabled,
+    InvalidInput,
+    LimitExceeded,
+    MeshError,
+    Overloaded,
+)
 from skillway.wire.failures import shorten
 
 MEDIA_TYPE = "application/problem+json"
@@ -28,7 +35,7 @@ _BY_CODE = {
     StatusCode.DEADLINE_EXCEEDED: 504,
 }
 # 429 would invite a retry that cannot help, or blame a caller for others' load.
-_BY_REASON = {LimitExceeded.reason: 400, Overloaded.reason: 503}
+_BY_REASON = {LimitExceeded.reason: 400, BudgetExceeded.reason: 400, Overloaded.reason: 503}
 
 
 class BadRequest(InvalidInput):

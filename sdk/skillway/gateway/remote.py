@@ -11,6 +11,7 @@ from skillway.calls import MAX_LABEL_LENGTH
 from skillway.contract import Contract, Effects
 from skillway.errors import Unauthenticated
 from skillway.gateway.backend import Request, Response
+from skillway.usage import Usage
 from skillway.v1.directory_pb2 import ListServicesRequest
 from skillway.v1.directory_pb2_grpc import DirectoryStub
 from skillway.wire import endpoints
@@ -52,8 +53,14 @@ class RemoteRouter:
                 async for kind, data in call.events():
                     await request.emit(kind, data)
             output, result = await call.result()
+        usage = Usage.from_proto(result.usage) if result.HasField("usage") else None
         return Response(
-            output, result.served_by, result.version, result.run_id, result.elapsed_seconds
+            output,
+            result.served_by,
+            result.version,
+            result.run_id,
+            result.elapsed_seconds,
+            usage=usage,
         )
 
     async def contracts(self, authorization: str) -> list[Contract]:
@@ -105,6 +112,7 @@ def _frame_fields(request: Request) -> dict[str, Any]:
     return fields | {
         "json": request.payload,
         "wants_events": request.emit is not None,
+        "detach": request.detach,
         "context": {name: getattr(request, name)[:_CUT] for name in context},
         **({} if request.timeout is None else {"timeout_seconds": request.timeout}),
     }

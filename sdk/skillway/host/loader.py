@@ -35,7 +35,9 @@ def split_target(target: str) -> tuple[str, str | None]:
 
 
 def is_path(source: str) -> bool:
-    return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
+    return source.endswith((".py", ".yaml", ".yml")) or not all(
+        part.isidentifier() for part in source.split(".")
+    )
 
 
 def locate(target: str, base: Path) -> str:

@@ -7,7 +7,6 @@ import logging
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -41,8 +40,9 @@ class Runner:
     def __init__(
         self, service: Service[..., Any], settings: Mapping[str, Any], name: str | None = None
     ) -> None:
-        self.contract = replace(service.contract, name=name or service.contract.name)
-        self.resources = Resources(self.contract.name, check_settings(service, settings))
+        checked = check_settings(service, settings)
+        self.contract = service.contract_as(name, checked)
+        self.resources = Resources(self.contract.name, checked)
         self.gate = Gate(self.contract.max_concurrency)
         self._service = service
         self._alarms = Alarms()

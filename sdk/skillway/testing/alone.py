@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 
 from skillway import tasks
 from skillway.calls import Event
-from skillway.contract import Contract
+from skillway.contract import CONTRACTS, Contract
 from skillway.errors import (
     InvalidInput,
     InvalidOutput,
@@ -22,9 +22,11 @@ from skillway.errors import (
     SetupError,
 )
 from skillway.host.runner import Runner
+from skillway.host.settings import check_settings
 from skillway.schema import Mismatch, Schema
 from skillway.service import Service
 from skillway.signature import as_object
+from skillway.usage import NO_USAGE, Usage
 from skillway.wire.incoming import Incoming
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD, Link
 from skillway.wire.streaming import Emit
@@ -45,6 +47,7 @@ class Outcome:
     calls: list[NestedCall] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     flagged: bool = False
+    usage: Usage = NO_USAGE
 
 
 def run(
@@ -67,7 +70,7 @@ def run(
         from skillway.folders.loading import load_folder
 
         service = load_folder(Path(service))
-    rehearsal = _Rehearsal(service, stand_ins or {}, timeout, user)
+    rehearsal = _Rehearsal(service, settings or {}, stand_ins or {}, timeout, user)
     call = rehearsal.call(service, to_json({} if input is None else input), settings or {})
     # On a thread of its own, so that it works from an async test as well.
     with ThreadPoolExecutor(1) as thread:
@@ -83,14 +86,19 @@ class _Rehearsal:
     """Plays the router's part."""
 
     def __init__(
-        self, subject: Service[..., Any], stand_ins: Mapping[str, Any], timeout: float, user: str
+        self,
+        subject: Service[..., Any],
+        settings: Mapping[str, Any],
+        stand_ins: Mapping[str, Any],
+        timeout: float,
+        user: str,
     ) -> None:
         used = {
             name
             for each in (subject, *stand_ins.values())
             if isinstance(each, Service)
             for name in each.contract.uses
-        }
+        }.union(subject.contract_as(None, check_settings(subject, settings)).uses)
         if unused := sorted(stand_ins.keys() - used):
             raise SetupError(
                 f"'{subject.contract.name}' does not use '{unused[0]}', which has a stand-in."
@@ -113,7 +121,8 @@ class _Rehearsal:
         settings: Mapping[str, Any],
         parent: Incoming | None = None,
     ) -> bytes:
-        contract, runner = service.contract, Runner(service, settings)
+        runner = Runner(service, settings)
+        contract = runner.contract
         _check(contract.input_schema, payload, InvalidInput, f"The input for {contract.label}")
         near, far = Link(self._serve_nested, max_payload=DEFAULT_MAX_PAYLOAD), Link(runner.serve)
         emit: Emit = parent.emit if parent else self._note_event
@@ -127,12 +136,19 @@ class _Rehearsal:
             "timeout_seconds": self._timeout,
             "wants_events": parent is None or parent.frame.wants_events,
         }
+        reported = NO_USAGE
+
+        def note_usage(usage: Usage, _is_running: bool) -> None:
+            nonlocal reported
+            self.outcome.usage, reported = self.outcome.usage.plus(usage).plus(reported, -1), usage
+
         await runner.start()
         try:
             async with tasks.background(
                 near.receive(far.outbox.messages()), far.receive(near.outbox.messages())
             ):
                 with await near.start(fields, owner=contract) as call:
+                    call.on_usage = note_usage
                     async for kind, data in call.events():
                         await emit(kind, data)
                     output, result = await call.result()
@@ -149,6 +165,9 @@ class _Rehearsal:
     async def _serve_nested(self, call: Incoming) -> dict[str, Any]:
         agent: Contract = call.parent
         name = call.frame.target
+        if name == CONTRACTS:
+            names = self._stand_ins.keys() & from_json(call.payload)["names"]
+            return {"json": to_json({each: self._outline(each) for each in names})}
         agent.check_uses(name)
         self.outcome.calls.append(NestedCall(name, from_json(call.payload)))
         try:
@@ -159,6 +178,11 @@ class _Rehearsal:
         except Exception as error:
             self.stand_in_bug = error  # Most likely an assertion, which the test must see.
             raise
+
+    def _outline(self, name: str) -> dict[str, Any]:
+        stand_in = self._stand_ins[name]
+        contract = stand_in.contract if isinstance(stand_in, Service) else Contract(name, "0.1.0")
+        return contract.outline() | {"name": name}
 
     async def _stand_in(self, name: str, call: Incoming) -> bytes:
         if (stand_in := self._stand_ins.get(name)) is None:

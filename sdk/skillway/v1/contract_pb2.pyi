@@ -97,6 +97,7 @@ class Contract(_message.Message):
     MAX_CONCURRENCY_FIELD_NUMBER: _builtins.int
     RPC_FIELD_NUMBER: _builtins.int
     DESCRIPTORS_FIELD_NUMBER: _builtins.int
+    POLICY_JSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What callers ask for: a letter, then up to 62 letters, digits, `_` or `-`."""
     version: _builtins.str
@@ -123,6 +124,10 @@ class Contract(_message.Message):
     descriptors: _builtins.bytes
     """A `google.protobuf.FileDescriptorSet` that defines `rpc`, or the service of a
     pass-through, with each file after those that it imports.
+    """
+    policy_json: _builtins.str
+    """A JSON object with any of a route's `rate_limit`, `budget`, `durable` and
+    `record`. Each applies unless the route has its own.
     """
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -154,10 +159,11 @@ class Contract(_message.Message):
         max_concurrency: _builtins.int = ...,
         rpc: _builtins.str = ...,
         descriptors: _builtins.bytes = ...,
+        policy_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "descriptors", b"descriptors", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "rpc", b"rpc", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "descriptors", b"descriptors", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "policy_json", b"policy_json", "rpc", b"rpc", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

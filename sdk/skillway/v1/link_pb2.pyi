@@ -59,7 +59,7 @@ class LinkMessage(_message.Message):
 
     Batching. A sender puts whatever is waiting into one message of about 256 KiB
     at most. The receiver handles the fields of a message in the order of their
-    numbers, and never stops reading.
+    numbers, but `usages` before `results`, and never stops reading.
 
     Large payloads. JSON longer than 256 KiB is sent ahead in `piece`s, between
     which other messages pass. Its frame comes with the last piece, `spilled` set
@@ -84,6 +84,7 @@ class LinkMessage(_message.Message):
     CREDITS_FIELD_NUMBER: _builtins.int
     CANCELS_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
+    USAGES_FIELD_NUMBER: _builtins.int
     piece: _builtins.bytes
     """The next part of a large payload."""
     draining: _builtins.bool
@@ -116,6 +117,10 @@ class LinkMessage(_message.Message):
     def cancels(self) -> _containers.RepeatedCompositeFieldContainer[Global___CancelFrame]:
         """Calls that the sender started and no longer wants. They get no answer."""
 
+    @_builtins.property
+    def usages(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageFrame]:
+        """What calls that a service is serving have spent."""
+
     def __init__(
         self,
         *,
@@ -128,10 +133,11 @@ class LinkMessage(_message.Message):
         credits: _abc.Iterable[Global___CreditFrame] | None = ...,
         cancels: _abc.Iterable[Global___CancelFrame] | None = ...,
         draining: _builtins.bool = ...,
+        usages: _abc.Iterable[Global___UsageFrame] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancels", b"cancels", "credits", b"credits", "draining", b"draining", "events", b"events", "failures", b"failures", "hello", b"hello", "piece", b"piece", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancels", b"cancels", "credits", b"credits", "draining", b"draining", "events", b"events", "failures", b"failures", "hello", b"hello", "piece", b"piece", "results", b"results", "usages", b"usages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -177,6 +183,8 @@ class CallFrame(_message.Message):
     WANTS_EVENTS_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
+    RECOVERY_FIELD_NUMBER: _builtins.int
+    DETACH_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Above zero, and never used again by this side of this link."""
     json: _builtins.bytes
@@ -184,7 +192,9 @@ class CallFrame(_message.Message):
     spilled: _builtins.bool
     """The input came in pieces."""
     target: _builtins.str
-    """The service's name."""
+    """The service's name. An agent may also call "skillway.contracts" with
+    `{"names": [...]}`, for the contracts of those that it uses and are known.
+    """
     version: _builtins.str
     """As in `InvokeRequest`."""
     sticky_key: _builtins.str
@@ -199,9 +209,15 @@ class CallFrame(_message.Message):
     """For an agent's nested call: the id of the call that the agent is serving on
     this link. It is valid only until that call ends.
     """
+    detach: _builtins.bool
+    """As in `InvokeRequest`."""
     @_builtins.property
     def context(self) -> _call_pb2.CallContext:
         """Where the call comes from."""
+
+    @_builtins.property
+    def recovery(self) -> Global___Recovery:
+        """For an agent's nested call: what to do if the service fails."""
 
     def __init__(
         self,
@@ -216,16 +232,89 @@ class CallFrame(_message.Message):
         wants_events: _builtins.bool = ...,
         parent_id: _builtins.int = ...,
         context: _call_pb2.CallContext | None = ...,
+        recovery: Global___Recovery | None = ...,
+        detach: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "context", b"context", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "context", b"context", "recovery", b"recovery", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "context", b"context", "id", b"id", "json", b"json", "parent_id", b"parent_id", "spilled", b"spilled", "sticky_key", b"sticky_key", "target", b"target", "timeout_seconds", b"timeout_seconds", "version", b"version", "wants_events", b"wants_events"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "context", b"context", "detach", b"detach", "id", b"id", "json", b"json", "parent_id", b"parent_id", "recovery", b"recovery", "spilled", b"spilled", "sticky_key", b"sticky_key", "target", b"target", "timeout_seconds", b"timeout_seconds", "version", b"version", "wants_events", b"wants_events"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
     _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__timeout_seconds) -> _WhichOneofReturnType__timeout_seconds | None: ...
 
 Global___CallFrame: _TypeAlias = CallFrame  # noqa: Y015
+
+@_typing.final
+class Recovery(_message.Message):
+    """Overrides a route's keys of the same names. The rules on effects still hold."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RETRIES_FIELD_NUMBER: _builtins.int
+    RETRY_DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
+    retries: _builtins.int
+    """Further tries of the service. They may go to the same instance."""
+    retry_delay_seconds: _builtins.float
+    """The wait before each of them."""
+    @_builtins.property
+    def fallback(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Services to try next, ahead of the route's own. The agent must use each."""
+
+    def __init__(
+        self,
+        *,
+        retries: _builtins.int | None = ...,
+        retry_delay_seconds: _builtins.float | None = ...,
+        fallback: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_retries", b"_retries", "_retry_delay_seconds", b"_retry_delay_seconds", "retries", b"retries", "retry_delay_seconds", b"retry_delay_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retries", b"_retries", "_retry_delay_seconds", b"_retry_delay_seconds", "fallback", b"fallback", "retries", b"retries", "retry_delay_seconds", b"retry_delay_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__retries: _TypeAlias = _typing.Literal["retries"]  # noqa: Y015
+    _WhichOneofArgType__retries: _TypeAlias = _typing.Literal["_retries", b"_retries"]  # noqa: Y015
+    _WhichOneofReturnType__retry_delay_seconds: _TypeAlias = _typing.Literal["retry_delay_seconds"]  # noqa: Y015
+    _WhichOneofArgType__retry_delay_seconds: _TypeAlias = _typing.Literal["_retry_delay_seconds", b"_retry_delay_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retries) -> _WhichOneofReturnType__retries | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retry_delay_seconds) -> _WhichOneofReturnType__retry_delay_seconds | None: ...
+
+Global___Recovery: _TypeAlias = Recovery  # noqa: Y015
+
+@_typing.final
+class UsageFrame(_message.Message):
+    """What a call has spent so far. It replaces the call's earlier figure."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The call's id."""
+    running: _builtins.bool
+    """It is still spending, so the router stops it once a budget is used up."""
+    @_builtins.property
+    def usage(self) -> _call_pb2.Usage:
+        """The call's own, without that of calls beneath it."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        usage: _call_pb2.Usage | None = ...,
+        running: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "running", b"running", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageFrame: _TypeAlias = UsageFrame  # noqa: Y015
 
 @_typing.final
 class EventFrame(_message.Message):
@@ -279,6 +368,7 @@ class ResultFrame(_message.Message):
     ELAPSED_SECONDS_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     FLAGGED_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """The call's id."""
     json: _builtins.bytes
@@ -299,6 +389,10 @@ class ResultFrame(_message.Message):
     """As in `InvokeResponse`."""
     flagged: _builtins.bool
     """As in `ServiceResponse`."""
+    @_builtins.property
+    def usage(self) -> _call_pb2.Usage:
+        """As in `InvokeResponse`."""
+
     def __init__(
         self,
         *,
@@ -312,10 +406,11 @@ class ResultFrame(_message.Message):
         elapsed_seconds: _builtins.float = ...,
         attempts: _builtins.int = ...,
         flagged: _builtins.bool = ...,
+        usage: _call_pb2.Usage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed_seconds", b"elapsed_seconds", "flagged", b"flagged", "id", b"id", "instance", b"instance", "json", b"json", "run_id", b"run_id", "served_by", b"served_by", "spilled", b"spilled", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed_seconds", b"elapsed_seconds", "flagged", b"flagged", "id", b"id", "instance", b"instance", "json", b"json", "run_id", b"run_id", "served_by", b"served_by", "spilled", b"spilled", "usage", b"usage", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

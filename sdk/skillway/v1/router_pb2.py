@@ -27,19 +27,19 @@ from skillway.v1 import call_pb2 as skillway_dot_v1_dot_call__pb2
 from skillway.v1 import link_pb2 as skillway_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18skillway/v1/router.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16skillway/v1/call.proto\x1a\x16skillway/v1/link.proto\"q\n\rInvokeRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x12\n\nsticky_key\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\"\xa9\x01\n\x0eInvokeResponse\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\x12\x11\n\tserved_by\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x10\n\x08instance\x18\x05 \x01(\t\x12*\n\x07\x65lapsed\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\"t\n\x14InvokeStreamResponse\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.skillway.v1.EventH\x00\x12/\n\x08response\x18\x02 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponseH\x00\x42\x06\n\x04item2\xdc\x01\n\x06Router\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12O\n\x0cInvokeStream\x12\x1a.skillway.v1.InvokeRequest\x1a!.skillway.v1.InvokeStreamResponse0\x01\x12>\n\x04Link\x12\x18.skillway.v1.LinkMessage\x1a\x18.skillway.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18skillway/v1/router.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16skillway/v1/call.proto\x1a\x16skillway/v1/link.proto\"\x81\x01\n\rInvokeRequest\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x12\n\nsticky_key\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65tach\x18\x06 \x01(\x08\"\xcc\x01\n\x0eInvokeResponse\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\x12\x11\n\tserved_by\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x10\n\x08instance\x18\x05 \x01(\t\x12*\n\x07\x65lapsed\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\x12!\n\x05usage\x18\x08 \x01(\x0b\x32\x12.skillway.v1.Usage\"t\n\x14InvokeStreamResponse\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.skillway.v1.EventH\x00\x12/\n\x08response\x18\x02 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponseH\x00\x42\x06\n\x04item2\xdc\x01\n\x06Router\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12O\n\x0cInvokeStream\x12\x1a.skillway.v1.InvokeRequest\x1a!.skillway.v1.InvokeStreamResponse0\x01\x12>\n\x04Link\x12\x18.skillway.v1.LinkMessage\x1a\x18.skillway.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skillway.v1.router_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_INVOKEREQUEST']._serialized_start=121
-  _globals['_INVOKEREQUEST']._serialized_end=234
-  _globals['_INVOKERESPONSE']._serialized_start=237
-  _globals['_INVOKERESPONSE']._serialized_end=406
-  _globals['_INVOKESTREAMRESPONSE']._serialized_start=408
-  _globals['_INVOKESTREAMRESPONSE']._serialized_end=524
-  _globals['_ROUTER']._serialized_start=527
-  _globals['_ROUTER']._serialized_end=747
+  _globals['_INVOKEREQUEST']._serialized_start=122
+  _globals['_INVOKEREQUEST']._serialized_end=251
+  _globals['_INVOKERESPONSE']._serialized_start=254
+  _globals['_INVOKERESPONSE']._serialized_end=458
+  _globals['_INVOKESTREAMRESPONSE']._serialized_start=460
+  _globals['_INVOKESTREAMRESPONSE']._serialized_end=576
+  _globals['_ROUTER']._serialized_start=579
+  _globals['_ROUTER']._serialized_end=799
 # @@protoc_insertion_point(module_scope)

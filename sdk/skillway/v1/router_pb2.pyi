@@ -29,6 +29,7 @@ class InvokeRequest(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     STICKY_KEY_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    DETACH_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """The service's name."""
     input_json: _builtins.str
@@ -40,7 +41,13 @@ class InvokeRequest(_message.Message):
     sticky_key: _builtins.str
     """Calls with the same key get the same version. Empty chooses at random."""
     idempotency_key: _builtins.str
-    """Handed to the service, to recognise a repeated request. Empty means the run id."""
+    """Handed to the service, to recognise a repeated request. Empty means the run id.
+    On a durable route, the same key from the same user returns the same run.
+    """
+    detach: _builtins.bool
+    """For a durable route: answer as soon as the run is stored, with its `run_id`
+    and no output. `Runs/AwaitRun` gives the outcome.
+    """
     def __init__(
         self,
         *,
@@ -49,10 +56,11 @@ class InvokeRequest(_message.Message):
         version: _builtins.str = ...,
         sticky_key: _builtins.str = ...,
         idempotency_key: _builtins.str = ...,
+        detach: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "input_json", b"input_json", "sticky_key", b"sticky_key", "target", b"target", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detach", b"detach", "idempotency_key", b"idempotency_key", "input_json", b"input_json", "sticky_key", b"sticky_key", "target", b"target", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -71,6 +79,7 @@ class InvokeResponse(_message.Message):
     INSTANCE_FIELD_NUMBER: _builtins.int
     ELAPSED_FIELD_NUMBER: _builtins.int
     ATTEMPTS_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
     """A JSON object that fits the service's output schema."""
     served_by: _builtins.str
@@ -87,6 +96,10 @@ class InvokeResponse(_message.Message):
     def elapsed(self) -> _duration_pb2.Duration:
         """The time that the call spent in the router and beneath it."""
 
+    @_builtins.property
+    def usage(self) -> _call_pb2.Usage:
+        """That of the call and every call beneath it. Unset if no model was used."""
+
     def __init__(
         self,
         *,
@@ -97,10 +110,11 @@ class InvokeResponse(_message.Message):
         instance: _builtins.str = ...,
         elapsed: _duration_pb2.Duration | None = ...,
         attempts: _builtins.int = ...,
+        usage: _call_pb2.Usage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["elapsed", b"elapsed", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed", b"elapsed", "instance", b"instance", "output_json", b"output_json", "run_id", b"run_id", "served_by", b"served_by", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "elapsed", b"elapsed", "instance", b"instance", "output_json", b"output_json", "run_id", b"run_id", "served_by", b"served_by", "usage", b"usage", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ from skillway.v1 import contract_pb2 as skillway_dot_v1_dot_contract__pb2
 from skillway.v1 import link_pb2 as skillway_dot_v1_dot_link__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19skillway/v1/service.proto\x12\x0bskillway.v1\x1a\x16skillway/v1/call.proto\x1a\x1askillway/v1/contract.proto\x1a\x16skillway/v1/link.proto\"\x11\n\x0f\x44\x65scribeRequest\"\x94\x01\n\x10\x44\x65scribeResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\x12\x13\n\x0bserves_link\x18\x02 \x01(\x08\x12\x15\n\rserves_stream\x18\x03 \x01(\x08\x12+\n\x06report\x18\x04 \x01(\x0b\x32\x1b.skillway.v1.InstanceReport\"\x9b\x01\n\x0eInstanceReport\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x11\n\tin_flight\x18\x02 \x01(\r\x12\x39\n\x07metrics\x18\x03 \x03(\x0b\x32(.skillway.v1.InstanceReport.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"O\n\x0eServiceRequest\x12\x12\n\ninput_json\x18\x01 \x01(\t\x12)\n\x07\x63ontext\x18\x02 \x01(\x0b\x32\x18.skillway.v1.CallContext\"7\n\x0fServiceResponse\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\x12\x0f\n\x07\x66lagged\x18\x02 \x01(\x08\"v\n\x15ServiceStreamResponse\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.skillway.v1.EventH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.skillway.v1.ServiceResponseH\x00\x42\x06\n\x04item2\xaa\x02\n\x07Service\x12G\n\x08\x44\x65scribe\x12\x1c.skillway.v1.DescribeRequest\x1a\x1d.skillway.v1.DescribeResponse\x12\x43\n\x06Invoke\x12\x1b.skillway.v1.ServiceRequest\x1a\x1c.skillway.v1.ServiceResponse\x12Q\n\x0cInvokeStream\x12\x1b.skillway.v1.ServiceRequest\x1a\".skillway.v1.ServiceStreamResponse0\x01\x12>\n\x04Link\x12\x18.skillway.v1.LinkMessage\x1a\x18.skillway.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19skillway/v1/service.proto\x12\x0bskillway.v1\x1a\x16skillway/v1/call.proto\x1a\x1askillway/v1/contract.proto\x1a\x16skillway/v1/link.proto\"\x11\n\x0f\x44\x65scribeRequest\"\x94\x01\n\x10\x44\x65scribeResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\x12\x13\n\x0bserves_link\x18\x02 \x01(\x08\x12\x15\n\rserves_stream\x18\x03 \x01(\x08\x12+\n\x06report\x18\x04 \x01(\x0b\x32\x1b.skillway.v1.InstanceReport\"\x9b\x01\n\x0eInstanceReport\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x11\n\tin_flight\x18\x02 \x01(\r\x12\x39\n\x07metrics\x18\x03 \x03(\x0b\x32(.skillway.v1.InstanceReport.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"O\n\x0eServiceRequest\x12\x12\n\ninput_json\x18\x01 \x01(\t\x12)\n\x07\x63ontext\x18\x02 \x01(\x0b\x32\x18.skillway.v1.CallContext\"Z\n\x0fServiceResponse\x12\x13\n\x0boutput_json\x18\x01 \x01(\t\x12\x0f\n\x07\x66lagged\x18\x02 \x01(\x08\x12!\n\x05usage\x18\x03 \x01(\x0b\x32\x12.skillway.v1.Usage\"v\n\x15ServiceStreamResponse\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.skillway.v1.EventH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.skillway.v1.ServiceResponseH\x00\x42\x06\n\x04item2\xaa\x02\n\x07Service\x12G\n\x08\x44\x65scribe\x12\x1c.skillway.v1.DescribeRequest\x1a\x1d.skillway.v1.DescribeResponse\x12\x43\n\x06Invoke\x12\x1b.skillway.v1.ServiceRequest\x1a\x1c.skillway.v1.ServiceResponse\x12Q\n\x0cInvokeStream\x12\x1b.skillway.v1.ServiceRequest\x1a\".skillway.v1.ServiceStreamResponse0\x01\x12>\n\x04Link\x12\x18.skillway.v1.LinkMessage\x1a\x18.skillway.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,9 +47,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SERVICEREQUEST']._serialized_start=446
   _globals['_SERVICEREQUEST']._serialized_end=525
   _globals['_SERVICERESPONSE']._serialized_start=527
-  _globals['_SERVICERESPONSE']._serialized_end=582
-  _globals['_SERVICESTREAMRESPONSE']._serialized_start=584
-  _globals['_SERVICESTREAMRESPONSE']._serialized_end=702
-  _globals['_SERVICE']._serialized_start=705
-  _globals['_SERVICE']._serialized_end=1003
+  _globals['_SERVICERESPONSE']._serialized_end=617
+  _globals['_SERVICESTREAMRESPONSE']._serialized_start=619
+  _globals['_SERVICESTREAMRESPONSE']._serialized_end=737
+  _globals['_SERVICE']._serialized_start=740
+  _globals['_SERVICE']._serialized_end=1038
 # @@protoc_insertion_point(module_scope)

@@ -163,21 +163,27 @@ class ServiceResponse(_message.Message):
 
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     FLAGGED_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
     output_json: _builtins.str
     """A JSON object, which the router checks against the output schema."""
     flagged: _builtins.bool
     """The service thinks that this answer is a bad one. The caller still gets it,
     and the judge of a rollout counts it.
     """
+    @_builtins.property
+    def usage(self) -> _call_pb2.Usage:
+        """What the call spent, if the service is a model. It counts against budgets."""
+
     def __init__(
         self,
         *,
         output_json: _builtins.str = ...,
         flagged: _builtins.bool = ...,
+        usage: _call_pb2.Usage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flagged", b"flagged", "output_json", b"output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["flagged", b"flagged", "output_json", b"output_json", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

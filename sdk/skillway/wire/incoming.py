@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from skillway.errors import Cancelled
+from skillway.usage import Usage
 from skillway.v1.link_pb2 import CallFrame
 from skillway.wire.outbox import FRAME_BYTES
 from skillway.wire.outgoing import EVENT_CREDIT
@@ -54,6 +55,11 @@ class Incoming:
         self.link.check_size(data, "event")
         self._credit -= len(data) + FRAME_BYTES
         self.link.outbox.put("events", -self.id, {"id": self.id, "json": data, "kind": kind})
+
+    def report_usage(self, usage: Usage, *, running: bool) -> None:
+        if not self.ended:
+            fields = {"id": self.id, "usage": vars(usage), "running": running}
+            self.link.outbox.put("usages", -self.id, fields)
 
     def add_credit(self, amount: int) -> None:
         self._credit += amount

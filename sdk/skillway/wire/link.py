@@ -21,6 +21,7 @@ from skillway.errors import (
     ServiceFailed,
     Unavailable,
 )
+from skillway.usage import Usage
 from skillway.v1.link_pb2 import CallFrame, EventFrame, LinkMessage, ResultFrame
 from skillway.wire import failures
 from skillway.wire.incoming import Incoming
@@ -179,6 +180,9 @@ class Link:
             data = self._payload(event)
             if call := self._outgoing.get(event.id):
                 call.add_event(event.kind, data)
+        for report in message.usages:
+            if (call := self._outgoing.get(report.id)) and call.on_usage:
+                call.on_usage(Usage.from_proto(report.usage), report.running)
         for result in message.results:
             output = self._payload(result)
             if call := self._outgoing.pop(result.id, None):

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from skillway.errors import MeshError
+from skillway.usage import Usage
 from skillway.v1.link_pb2 import ResultFrame
 from skillway.wire.outbox import FRAME_BYTES, Parcel
 
@@ -18,7 +19,17 @@ EVENT_CREDIT = 256 * 1024
 class Outgoing:
     """Use it in a `with` block: leaving the block before the outcome cancels the call."""
 
-    __slots__ = ("_events", "_outcome", "_timer", "_waiter", "id", "link", "owner", "parcel")
+    __slots__ = (
+        "_events",
+        "_outcome",
+        "_timer",
+        "_waiter",
+        "id",
+        "link",
+        "on_usage",
+        "owner",
+        "parcel",
+    )
 
     parcel: Parcel
 
@@ -26,6 +37,7 @@ class Outgoing:
         self.link = link
         self.id = call_id
         self.owner = owner
+        self.on_usage: Callable[[Usage, bool], None] | None = None  # And whether it is running.
         self._events: deque[tuple[str, bytes]] | None = deque() if wants_events else None
         self._outcome: tuple[bytes, ResultFrame] | MeshError | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -40,7 +52,7 @@ class Outgoing:
         if self._outcome is None:
             self.link.abandon(self)
         # An error's traceback refers back to this call; let both go without the collector.
-        self.owner = self._outcome = self._timer = None
+        self.owner = self.on_usage = self._outcome = self._timer = None
 
     async def events(self) -> AsyncIterator[tuple[str, bytes]]:
         """Each event's kind and data. Credit goes back only as they are consumed."""

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `store.database` hands it a connection that holds the migration lock."""
+"""Alembic's entry point. `skillway.database` hands it a connection with the migration lock."""
 
 from alembic import context
 

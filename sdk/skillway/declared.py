@@ -1,16 +1,19 @@
 """A service whose contract is written out, where a decorator's comes from Python types."""
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Self
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from skillway.config.fields import defaults_of
+from skillway.context import Context
 from skillway.contract import Contract
 from skillway.errors import InvalidInput
-from skillway.folders.fields import defaults_of
 from skillway.schema import PARSER_MAX_NESTING, Mismatch, Schema
 from skillway.service import Service, is_async
+
+_CONTEXT = "(context)"  # Not a name that a field would have.
 
 
 class SchemaSignature:
@@ -58,7 +61,7 @@ def _completed(value: Any, schema: Any) -> Any:
     return int(value) if is_whole else value
 
 
-class FolderService(Service[..., Any]):
+class DeclaredService(Service[..., Any]):
     def __init__(
         self,
         function: Callable[..., Any],
@@ -73,3 +76,14 @@ class FolderService(Service[..., Any]):
         self.is_async = is_async(function)
         self.settings_model = None
         self.steps = dict(steps)
+
+    @classmethod
+    def of(
+        cls, contract: Contract, run: Callable[[Context, dict[str, Any]], Awaitable[Any]]
+    ) -> Self:
+        """From a function of the context and the whole input."""
+
+        async def function(**fields: Any) -> Any:
+            return await run(fields.pop(_CONTEXT), fields)
+
+        return cls(function, contract, _CONTEXT, {})

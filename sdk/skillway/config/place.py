@@ -1,11 +1,19 @@
-"""Points at a place in a `skill.yaml`."""
+"""Points at a place in a YAML file."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import truediv
 from pathlib import Path
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
+
+from skillway.config.section import fault_of
 from skillway.config.yaml_file import KeyPath
 from skillway.errors import SetupError
 from skillway.hints import field_path
+
+M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -31,3 +39,12 @@ class Place:
         subject = f"{field_path(self.keys)}: " if self.keys else ""
         ending = "" if problem.endswith((".", "?")) else "."
         return SetupError(f"{self}: {subject}{problem}{ending}")
+
+    def checked(self, model: type[M], values: Any) -> M:
+        """Raises `SetupError`, with a line for each fault."""
+        try:
+            return model.model_validate(values)
+        except ValidationError as error:
+            faults = map(fault_of, error.errors())
+            told = (str(reduce(truediv, keys, self).fault(problem)) for keys, problem in faults)
+            raise SetupError("\n".join(told)) from None

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from skillway.config.place import Place
+from skillway.config.type_names import any_of, schema_of_type
 from skillway.contract import JsonSchema
-from skillway.folders.place import Place
-from skillway.folders.type_names import any_of, schema_of_type
 from skillway.hints import ANNOTATIONS, suggest
 from skillway.schema import Mismatch, Schema
 

@@ -1,8 +1,10 @@
-"""Opens the database, brings its schema up to date, and runs transactions off the event loop."""
+"""Opens a database, brings its schema up to date, and runs transactions off the event loop."""
 
 import asyncio
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,35 +12,43 @@ import alembic.command
 import alembic.config
 import sqlalchemy
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine
+from sqlalchemy import URL, Connection, Engine, Table
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from skillway import secrets
 from skillway.errors import SetupError, StoreUnavailable
+from skillway.extras import needs_extra
 
 T = TypeVar("T")
 
-FILE_NAME = "skillway.db"
 TIMEOUT = 5
 _MIGRATION_LOCK = 0x736B696C6C776179
 
 
+@dataclass(frozen=True)
+class Store:
+    """One kind of database, and the settings that place it, for messages to name."""
+
+    migrations: Path
+    url_setting: str
+    file_setting: str
+
+
 class Database:
-    def __init__(self, url: str | None, data_folder: Path) -> None:
-        """Raises `SetupError`: a router that cannot read what was rolled back must not guess."""
-        self._engine = _postgresql(url) if url else _sqlite(data_folder / FILE_NAME)
+    def __init__(self, store: Store, url: str | None, file: Path) -> None:
+        """PostgreSQL at `url`, or else SQLite in `file`. Raises `SetupError`."""
+        self._engine = _postgresql(url, store) if url else _sqlite(file)
         # One thread, so that transactions happen in the order in which they were asked for.
         self._thread = ThreadPoolExecutor(1, "store")
-        where = (
-            self._engine.url.set(query={}).render_as_string() if url else data_folder / FILE_NAME
-        )
+        where = self._engine.url.set(query={}).render_as_string() if url else file
         try:
             with self._engine.begin() as connection:
-                _migrate(connection)
+                _migrate(connection, store.migrations)
         except SQLAlchemyError as error:
-            fix = "Check `store`, and that the server is up." if url else "Check --data."
+            fix = f"{store.url_setting}, and that the server is up" if url else store.file_setting
             raise SetupError(
-                f"The store at {where} does not open: {_cause(error)}. {fix}"
+                f"The store at {where} does not open: {_cause(error)}. Check {fix}."
             ) from None
         except CommandError:
             raise SetupError(f"The store at {where} is from a newer Skillway. Upgrade.") from None
@@ -62,6 +72,11 @@ class Database:
         self._thread.shutdown(wait=False)
 
 
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that has `on_conflict_do_update`, which each database spells alike."""
+    return (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table)  # type: ignore[no-any-return]
+
+
 def _cause(error: SQLAlchemyError) -> str:
     text = str(error.orig if isinstance(error, DBAPIError) else error)
     return secrets.redact(text.partition("\n")[0].rstrip("."))
@@ -81,35 +96,42 @@ def _sqlite(file: Path) -> Engine:
     return engine
 
 
-def _postgresql(text: str) -> Engine:
+def _postgresql(text: str, store: Store) -> Engine:
     try:
         url = sqlalchemy.make_url(text)
         if url.get_backend_name() not in ("postgresql", "postgres") or text.count("@") > 1:
             raise ValueError
     except (ArgumentError, ValueError):
         raise SetupError(
-            "`store` must be a URL like postgresql://user:password@host/database, with %40 for "
-            "any @ in the password. "
-            "Leave it unset for SQLite in the data folder."
+            f"{store.url_setting} must be a URL like postgresql://user:password@host/database, "
+            "with %40 for any @ in the password. Leave it unset for SQLite."
         ) from None
     secrets.remember({"password": url.password})
     patience: dict[str, Any] = {"connect_timeout": TIMEOUT - 2, "tcp_user_timeout": 1000 * TIMEOUT}
-    try:
+    with needs_extra("postgres", "A PostgreSQL store"):
         return sqlalchemy.create_engine(
             url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=patience
         )
-    except ImportError:
-        raise SetupError(
-            'A PostgreSQL store needs a driver. In a clone of Skillway: pip install ".[postgres]"'
-        ) from None
 
 
-def _migrate(connection: Connection) -> None:
-    if connection.dialect.name == "postgresql":  # Routers that start together take turns.
+def _migrate(connection: Connection, scripts: Path) -> None:
+    if connection.dialect.name == "postgresql":  # Processes that start together take turns.
         connection.execute(
             sqlalchemy.select(sqlalchemy.func.pg_advisory_xact_lock(_MIGRATION_LOCK))
         )
     config = alembic.config.Config(attributes={"connection": connection})
-    scripts = Path(__file__).with_name("migrations")
     config.set_main_option("script_location", str(scripts).replace("%", "%%"))
     alembic.command.upgrade(config, "head")
+
+
+def prepare_data_folder(folder: Path, setting: str = "--data") -> Path:
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            (folder / ".gitignore").write_text("*\n")
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with {setting}."
+        ) from error
+    return folder

@@ -1,0 +1,5 @@
+"""A model that calls services as tools, until it has an answer."""
+
+from skillway_agents.loop.engine import ModelLoop, Outcome
+
+__all__ = ["ModelLoop", "Outcome"]
