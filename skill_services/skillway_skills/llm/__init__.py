@@ -1,0 +1,1 @@
+"""A client of the chat completions API, in each provider's dialect."""
