@@ -21,7 +21,7 @@ class Connections:
 
     def __init__(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
         self._url, self._headers = url, httpx.Headers(headers)
-        self._tls = httpx.create_ssl_context()
+        self._tls = url.scheme == "https" and httpx.create_ssl_context()  # Slow, so made once.
         self._proxy = _proxy_for(url)
         self._idle: list[httpx.AsyncHTTPTransport] = []
 

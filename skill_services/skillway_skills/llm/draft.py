@@ -100,7 +100,7 @@ class Draft:
         text = "" if piece.arguments is None else piece.arguments
         text = text if isinstance(text, str) else to_json(text).decode()
         call.id, call.name = call.id or piece.id or "", call.name or piece.name or ""
-        call.arguments.append(text)
+        call.arguments += [text] if text else []
         self.size += len(f"{piece.name or ''}{text}".encode())
 
     def _tool_calls(self, is_cut_short: bool) -> list[ToolCall]:

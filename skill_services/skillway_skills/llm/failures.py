@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -139,7 +139,7 @@ def _fields_of(body: bytes | str) -> dict[str, Any]:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
-    readers = (
+    readers: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
         lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),

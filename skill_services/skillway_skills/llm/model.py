@@ -78,7 +78,7 @@ class Model:
             raise failures.stalled() from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise failures.unreachable(error) from None
-        except (httpx.TransportError, reading.BrokenReply) as error:
+        except (httpx.TransportError, OSError, reading.BrokenReply) as error:
             raise failures.broken(error) from None
         await _emit(ctx, draft.end())
 

@@ -49,7 +49,7 @@ async def documents(response: httpx.Response, patience: float) -> AsyncGenerator
         return
     stream = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
     async with contextlib.aclosing(EventSource(stream).aiter_sse()) as events:
-        texts = (text async for event in events if (text := event.data.strip()))
+        texts = (data async for event in events if (data := event.data.strip()))
         while (text := await _next(texts, patience)) != "[DONE]":
             if text is None:
                 raise BrokenReply("the stream ended without [DONE]")

@@ -1,10 +1,12 @@
 """What providers send. A whole reply has the shape of one chunk, and any field may be null."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, NonNegativeInt
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from skillway.usage import Usage
+
+_Count = Annotated[int, Field(ge=0, lt=2**32)] | None
 
 
 def _at(*paths: str) -> Any:
@@ -15,7 +17,7 @@ def _at(*paths: str) -> Any:
 
 class CallPiece(BaseModel):
     index: int | None = None
-    id: str | None = None
+    id: str | None = Field(None, max_length=1024)
     name: str | None = _at("function.name")
     arguments: Any = _at("function.arguments")
 
@@ -35,12 +37,10 @@ class Choice(BaseModel):
 
 
 class Counts(BaseModel):
-    prompt_tokens: NonNegativeInt | None = None
-    completion_tokens: NonNegativeInt | None = None
-    cached: NonNegativeInt | None = _at(
-        "prompt_cache_hit_tokens", "prompt_tokens_details.cached_tokens"
-    )
-    reasoning: NonNegativeInt | None = _at("completion_tokens_details.reasoning_tokens")
+    prompt_tokens: _Count = None
+    completion_tokens: _Count = None
+    cached: _Count = _at("prompt_cache_hit_tokens", "prompt_tokens_details.cached_tokens")
+    reasoning: _Count = _at("completion_tokens_details.reasoning_tokens")
 
     def over(self, estimate: Usage) -> Usage:
         return Usage(
