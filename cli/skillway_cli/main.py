@@ -8,6 +8,7 @@ from skillway.errors import MeshError, SkillwayError
 from skillway_cli import output
 from skillway_cli.commands import (
     call,
+    chat,
     config,
     demo,
     events,
@@ -33,6 +34,7 @@ app.command()(running.dev)
 app.command()(running.router)
 app.command()(running.serve)
 app.command()(call.call)
+app.command()(chat.chat)
 app.command()(mcp.mcp)
 app.command("list")(services.list_)
 app.command()(services.describe)
