@@ -18,6 +18,7 @@ from skillway_cli.commands import (
     proto,
     rollout,
     running,
+    runs,
     services,
     validate,
 )
@@ -37,6 +38,7 @@ app.command()(mcp.mcp)
 app.command("list")(services.list_)
 app.command()(services.describe)
 app.add_typer(rollout.app, name="rollout")
+app.add_typer(runs.app, name="runs")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)

@@ -9,6 +9,9 @@ from typing import Any
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
+from skillway import Usage
+from skillway.v1 import call_pb2
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -27,6 +30,11 @@ def note(text: str) -> None:
 
 def complain(text: str) -> None:
     note(f"error: {text}")
+
+
+def describe_usage(usage: Usage | call_pb2.Usage) -> str:
+    cost = f", cost {usage.cost:.4g}" if usage.cost else ""
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:

@@ -14,7 +14,7 @@ from skillway import tasks
 from skillway.database import prepare_data_folder
 from skillway.errors import SetupError, StoreUnavailable
 from skillway.extras import needs_extra
-from skillway.v1 import admin_pb2, directory_pb2, registry_pb2, router_pb2
+from skillway.v1 import admin_pb2, directory_pb2, registry_pb2, router_pb2, runs_pb2
 from skillway.wire import addresses, tls
 from skillway.wire.health import Health
 from skillway.wire.servicers import add_servicer
@@ -35,11 +35,13 @@ from skillway_router.doors.links import LinkDoor
 from skillway_router.doors.local import LocalRouter
 from skillway_router.doors.reflection import ReflectionDoor
 from skillway_router.doors.registry import RegistryDoor
+from skillway_router.doors.runs import RunsDoor
 from skillway_router.events.bus import Bus
 from skillway_router.events.webhooks import post_webhooks
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.contact import Surroundings
 from skillway_router.fleet.fleet import Fleet
+from skillway_router.journal.journal import Journal
 from skillway_router.mcp.servers import McpServers
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
@@ -50,6 +52,7 @@ _SERVICES = [
     "skillway.v1.Router",
     "skillway.v1.Directory",
     "skillway.v1.Registry",
+    "skillway.v1.Runs",
 ]
 _SETTLE_TIMEOUT = 3.0
 
@@ -76,6 +79,7 @@ class Router:
         self._database = open_store(config.store, prepare_data_folder(loaded.data_folder))
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
         self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
+        self._journal = self._dispatcher.recorder = Journal(self._database, live, self._dispatcher)
         self._links = Acceptor(max_payload=config.limits.max_payload)
         link_door = LinkDoor(self._dispatcher, self._authenticator)
         self._invoke_door = InvokeDoor(
@@ -132,6 +136,7 @@ class Router:
                 )
             )
             stack.push_async_callback(self._dispatcher.shadows.stop)
+            await stack.enter_async_context(self._journal.running())
             # Calls that came before the known instances were reached would fail for no reason.
             await tasks.until(lambda: self.fleet.settled, _SETTLE_TIMEOUT)
             self._dispatcher.closed_while = None
@@ -160,7 +165,10 @@ class Router:
         add_servicer(server, self._invoke_door, router_pb2.DESCRIPTOR)
         add_servicer(server, directory, directory_pb2.DESCRIPTOR)
         add_servicer(server, registry, registry_pb2.DESCRIPTOR)
-        add_servicer(server, AdminDoor(self._rollouts, dispatcher, guard), admin_pb2.DESCRIPTOR)
+        admin = AdminDoor(self._rollouts, dispatcher, self._journal.archive, guard)
+        add_servicer(server, admin, admin_pb2.DESCRIPTOR)
+        runs = RunsDoor(self._journal, self._database, dispatcher, guard)
+        add_servicer(server, runs, runs_pb2.DESCRIPTOR)
         self._health.add_to(server)
         reflection = ReflectionDoor(self._health.listed, self.catalog, guard)
         add_ServerReflectionServicer_to_server(reflection, server)  # type: ignore[no-untyped-call]
@@ -187,7 +195,12 @@ class Router:
         if runs := self._dispatcher.runs_in_flight:
             log.info(f"waiting for {runs} running calls; signal again to stop at once")
         if not await tasks.until(
-            lambda: self._links.idle and self._http.idle and not self._dispatcher.runs_in_flight,
+            lambda: (
+                self._journal.hand_over()
+                and self._links.idle
+                and self._http.idle
+                and not self._dispatcher.runs_in_flight
+            ),
             self.live.config.drain_timeout,
         ):
             log.warning("drain_timeout has passed, so the remaining calls are cancelled")

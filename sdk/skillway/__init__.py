@@ -6,6 +6,7 @@ from skillway.client import AsyncClient
 from skillway.context import BlockingContext, Context
 from skillway.contract import Contract, Effects
 from skillway.errors import MeshError, SetupError, SkillError, SkillwayError
+from skillway.runs import Runs
 from skillway.service import Service, agent, skill
 from skillway.sync_client import Client
 from skillway.usage import Usage
@@ -21,6 +22,7 @@ __all__ = [
     "Event",
     "MeshError",
     "Reply",
+    "Runs",
     "Service",
     "SetupError",
     "SkillError",

@@ -1,41 +1,20 @@
 """Asks a router what it knows, and steers it."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from typing import TypeVar
-
-import grpc
+from collections.abc import Iterator, Mapping
 
 from skillway.v1 import admin_pb2 as pb
 from skillway.v1 import directory_pb2
 from skillway.v1.admin_pb2_grpc import AdminStub
 from skillway.v1.directory_pb2_grpc import DirectoryStub
 from skillway.v1.events_pb2 import MeshEvent
-from skillway.wire import endpoints
-from skillway.wire.router_target import RouterTarget, Token
-
-R = TypeVar("R")
-
-TIMEOUT = 30
+from skillway.wire.plain_client import TIMEOUT, PlainClient
 
 
-class Admin:
+class Admin(PlainClient):
     """The `Directory` and `Admin` services, whose messages it returns. Raises `MeshError`.
 
     With `if_revision`, a change is refused unless the service's status still has that revision.
     """
-
-    def __init__(
-        self,
-        address: str | None = None,
-        *,
-        token: Token | None = None,
-        ca: str | Path | None = None,
-    ) -> None:
-        """Its arguments are those of `AsyncClient`."""
-        self._target = RouterTarget(address, token, ca)
-        self.address = self._target.address
 
     def services(self) -> directory_pb2.ListServicesResponse:
         request = directory_pb2.ListServicesRequest()
@@ -65,15 +44,17 @@ class Admin:
         *,
         shadow: bool = False,
         allow_breaking: bool = False,
+        replay: int = 0,
         if_revision: int | None = None,
     ) -> pb.RolloutStatus:
         request = pb.StartRolloutRequest(
+            replay=replay,
             subject=_subject(name, if_revision),
             version=version,
             shadow=shadow,
             allow_breaking=allow_breaking,
         )
-        return self._change("StartRollout", request)
+        return self._change("StartRollout", request, None if replay else TIMEOUT)
 
     def set_weights(
         self,
@@ -112,21 +93,12 @@ class Admin:
         request = pb.SetEnabledRequest(subject=_subject(name), version=version, enabled=True)
         return self._change("SetEnabled", request)
 
-    @contextlib.contextmanager
-    def channel(self) -> Iterator[grpc.Channel]:
-        """A channel to the router, whose failures are raised as `MeshError`."""
-        with endpoints.dial(self.address, self._target.credentials(), api=grpc) as channel:
-            try:
-                yield channel
-            except grpc.RpcError as error:
-                raise self._target.explain(error) from error
-
-    def _ask(self, method: Callable[[grpc.Channel], Callable[..., R]], request: object) -> R:
-        with self.channel() as channel:
-            return method(channel)(request, timeout=TIMEOUT, metadata=self._target.metadata())
-
-    def _change(self, method: str, request: object) -> pb.RolloutStatus:
-        status: pb.RolloutStatus = self._ask(lambda it: getattr(AdminStub(it), method), request)
+    def _change(
+        self, method: str, request: object, timeout: float | None = TIMEOUT
+    ) -> pb.RolloutStatus:
+        status: pb.RolloutStatus = self._ask(
+            lambda it: getattr(AdminStub(it), method), request, timeout
+        )
         return status
 
 

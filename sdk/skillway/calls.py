@@ -104,7 +104,7 @@ def _recovery(option: str, value: Any) -> dict[str, Any]:
     return {option: int(value)} if option == "retries" else {"retry_delay_seconds": value}
 
 
-async def _reply(call: Outgoing) -> Reply:
+async def reply_of(call: Outgoing) -> Reply:
     output, result = await call.result()
     return Reply(
         from_json(output),
@@ -132,7 +132,7 @@ class Stream:
     async def __anext__(self) -> Event:
         if event := await anext(self._events, None):
             return Event(event[0], from_json(event[1]))
-        self._reply = self._reply or await _reply(self._call)
+        self._reply = self._reply or await reply_of(self._call)
         raise StopAsyncIteration
 
     @property
@@ -156,7 +156,7 @@ class Caller(ABC):
     async def invoke(self, name: str, input: Any = None, **options: Unpack[CallOptions]) -> Reply:
         """Like `call`, but also say who served it and how long it took."""
         with await self._begin(name, input, options, events=False) as call:
-            return await _reply(call)
+            return await reply_of(call)
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -167,9 +167,10 @@ class Caller(ABC):
             yield Stream(call)
 
     async def _begin(
-        self, name: str, input: Any, options: CallOptions, *, events: bool
+        self, name: str, input: Any, options: CallOptions, *, events: bool, **more: Any
     ) -> Outgoing:
         fields = _frame_fields(name, input, options, events=events)
+        fields.update(more)
         if (timeout := fields.get("timeout_seconds")) is None:
             return await self._start(fields)
         if timeout <= 0:

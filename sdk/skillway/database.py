@@ -1,6 +1,8 @@
 """Opens a database, brings its schema up to date, and runs transactions off the event loop."""
 
 import asyncio
+import contextlib
+import sqlite3
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -40,7 +42,9 @@ class Database:
         """PostgreSQL at `url`, or else SQLite in `file`. Raises `SetupError`."""
         self._engine = _postgresql(url, store) if url else _sqlite(file)
         # One thread, so that transactions happen in the order in which they were asked for.
-        self._thread = ThreadPoolExecutor(1, "store")
+        self._writer = ThreadPoolExecutor(1, "store")
+        self._readers = ThreadPoolExecutor(4, "store-reader")
+        self._reading_engine = self._engine.execution_options(only_reads=True)
         where = self._engine.url.set(query={}).render_as_string() if url else file
         try:
             with self._engine.begin() as connection:
@@ -56,20 +60,37 @@ class Database:
             self._engine.dispose()
 
     async def run(self, transaction: Callable[[Connection], T]) -> T:
-        def work() -> T:
-            with self._engine.begin() as connection:
-                return transaction(connection)
+        """Raises `StoreUnavailable`, which has `started` if it may have been committed."""
+        return await self._transact(self._writer, self._engine, transaction)
 
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        """Beside the writers, so that neither waits for the other."""
+        return await self._transact(self._readers, self._reading_engine, query)
+
+    async def _transact(
+        self, thread: ThreadPoolExecutor, engine: Engine, body: Callable[[Connection], T]
+    ) -> T:
+        is_committing = False
+
+        def work() -> T:
+            nonlocal is_committing
+            with engine.begin() as connection:
+                result, is_committing = body(connection), True
+                return result
+
+        job = thread.submit(work)
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(work)), TIMEOUT)
+            return await asyncio.wait_for(asyncio.wrap_future(job), TIMEOUT)
         except SQLAlchemyError as error:
-            raise StoreUnavailable(_cause(error)) from None
+            is_in_doubt = is_committing and engine.dialect.name != "sqlite"
+            raise StoreUnavailable(_cause(error), started=is_in_doubt) from None
         except TimeoutError:
-            raise StoreUnavailable(f"no answer in {TIMEOUT} s") from None
+            raise StoreUnavailable(f"no answer in {TIMEOUT} s", started=not job.cancel()) from None
 
     def close(self) -> None:
-        self._thread.submit(self._engine.dispose)
-        self._thread.shutdown(wait=False)
+        self._readers.shutdown(wait=False, cancel_futures=True)
+        self._writer.submit(self._engine.dispose)
+        self._writer.shutdown(wait=False)
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -91,7 +112,16 @@ def _sqlite(file: Path) -> Engine:
     # The driver would run DDL outside transactions, and fail a read that turns into a write.
     @sqlalchemy.event.listens_for(engine, "begin")
     def take_the_write_lock(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        only_reads = connection.get_execution_options().get("only_reads")
+        connection.exec_driver_sql("BEGIN" if only_reads else "BEGIN IMMEDIATE")
+
+    @sqlalchemy.event.listens_for(engine, "connect")
+    def let_readers_pass_writers(connection: sqlite3.Connection, _: object) -> None:
+        # It lasts in the file. Of processes that start together, one is refused without a wait.
+        with contextlib.suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA journal_size_limit = 67108864")
 
     return engine
 

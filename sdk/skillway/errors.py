@@ -214,6 +214,18 @@ class InvalidOutput(MeshError):
     reason, code, blame = "INVALID_OUTPUT", StatusCode.INTERNAL, Blame.BACKEND
 
 
+class Diverged(MeshError):
+    """A resumed run asked for a new side effect, and not for all those that it had had."""
+
+    reason, code = "DIVERGED", StatusCode.ABORTED
+
+
+class UnknownRun(MeshError):
+    """The journal has no such run, or none that the caller may see."""
+
+    reason, code, started = "UNKNOWN_RUN", StatusCode.NOT_FOUND, False
+
+
 class Disabled(MeshError):
     """An operator has taken the service or version out of traffic."""
 
@@ -246,6 +258,6 @@ class Conflict(MeshError):
 
 
 class StoreUnavailable(MeshError):
-    """A command needs the store, which is down."""
+    """A command or a durable run needs the store, which is down."""
 
     reason, code, started = "STORE_UNAVAILABLE", StatusCode.UNAVAILABLE, False

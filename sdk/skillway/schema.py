@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
@@ -144,3 +145,32 @@ def _expected(error: ValidationError) -> Any:
 
 def _types_of(branches: list[list[ValidationError]]) -> list[str]:
     return [name for each in branches if each for name in getattr(each[0].kind, "types", ())]
+
+
+def secret_fields(root: JsonSchema) -> set[str]:
+    """The names of the fields, at any depth, that hold a `SecretStr` or are otherwise marked."""
+
+    def is_secret(schema: Any, seen: frozenset[str]) -> bool:
+        if isinstance(schema, list):
+            return any(is_secret(each, seen) for each in schema)
+        if not isinstance(schema, dict):
+            return False
+        if schema.get("writeOnly") is True or schema.get("format") == "password":
+            return True
+        # What has fields of its own is judged by them.
+        inner = [value for key, value in schema.items() if key not in ("properties", "$defs")]
+        if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
+            definitions = root.get("$defs") or root.get("definitions") or {}
+            inner, seen = [*inner, definitions.get(ref.rpartition("/")[2])], seen | {ref}
+        return is_secret(inner, seen)
+
+    return {name for name, field in fields_of(root) if is_secret(field, frozenset())}
+
+
+def fields_of(schema: Any) -> Iterator[tuple[str, Any]]:
+    """The name and schema of every field that a schema declares, at any depth."""
+    if isinstance(schema, dict):
+        yield from fields.items() if isinstance(fields := schema.get("properties"), dict) else ()
+        schema = list(schema.values())
+    for part in schema if isinstance(schema, list) else ():
+        yield from fields_of(part)

@@ -7,7 +7,7 @@ from typing import Any
 _SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth|authorization"
 _SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
-_SURE_NAME = re.compile(r"pass|secret|credential|api_?key|authorization", re.IGNORECASE)
+_SURE_WORDS = ("pass", "secret", "credential", "api_key", "apikey", "authorization")
 _ASSIGNED = re.compile(r"(password|secret|token|api_?key)=\S", re.IGNORECASE)
 _SHORTEST_KEY = 16
 _SHORTEST_SECRET = 6  # Hiding "1" or "true" wherever it appears would garble everything.
@@ -22,6 +22,17 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(words)) and "SKILLWAY_AUTH__" not in name
 
 
+def is_surely_secret(name: str) -> bool:
+    """Such as `password` or `api_key`, and not `key` or `token`, which are often something else."""
+    return may_name_secret(name) and is_secret_name(name)
+
+
+def may_name_secret(text: str) -> bool:
+    """A quick look, to save parsing JSON that has no name which `is_surely_secret`."""
+    lowered = text.lower()
+    return any(word in lowered for word in _SURE_WORDS)
+
+
 def remember(values: Mapping[str, Any]) -> None:
     """From now on, hide every `SecretStr` in `values`, and all text under a secret's name."""
     found = {text for name, text in _texts_in("", values) if name is None or is_secret_name(name)}
@@ -34,7 +45,7 @@ def find_in(values: Mapping[str, Any]) -> str | None:
     for name, text in _texts_in("", values):
         if name and text:
             is_named = is_secret_name(name) and (
-                len(text) >= _SHORTEST_KEY or _SURE_NAME.search(name)
+                len(text) >= _SHORTEST_KEY or may_name_secret(name)
             )
             if is_named or _URL_PASSWORD.search(text) or _ASSIGNED.search(text):
                 return name.removeprefix(".")

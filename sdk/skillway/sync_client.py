@@ -7,11 +7,12 @@ import weakref
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 import uvloop
 
 from skillway.blocking import BlockingCaller
+from skillway.calls import CallOptions, Reply
 from skillway.client import AsyncClient
 from skillway.errors import SetupError
 from skillway.wire.router_target import Token
@@ -32,7 +33,7 @@ class Client(BlockingCaller):
         token: Token | None = None,
         ca: str | Path | None = None,
     ) -> None:
-        client = AsyncClient(address, token=token, ca=ca)
+        self._client = client = AsyncClient(address, token=token, ca=ca)
         self.address = client.address
         super().__init__(client, _background_loop())
         self._hang_up = weakref.finalize(self, _close_soon, client, self._loop)
@@ -47,6 +48,14 @@ class Client(BlockingCaller):
         """Hang up, which cancels the calls that are still running."""
         if closing := self._hang_up():
             closing.result()
+
+    def start(self, name: str, input: Any = None, **options: Unpack[CallOptions]) -> str:
+        """Start a durable run, and return its id as soon as it is stored."""
+        return self._wait(self._client.start(name, input, **options))
+
+    def wait(self, run_id: str, *, timeout: float | None = None) -> Reply:
+        """Wait for one of your runs, through restarts of the router, and return its outcome."""
+        return self._wait(self._client.wait(run_id, timeout=timeout))
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         if os.getpid() != _loop_owner:

@@ -25,7 +25,8 @@ def execute(file, script):
 def test_a_store_from_each_format_opens_whole(stage, dump):
     stage.start()
     stage.router.kill()
-    (stage.router.home / FILE_NAME).unlink()
+    for file in stage.router.home.glob(f"{FILE_NAME}*"):
+        file.unlink()
     execute(stage.router.home / FILE_NAME, dump.read_text())
 
     stage.router.start()

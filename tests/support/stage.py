@@ -16,7 +16,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from skillway import Admin, Client, MeshError
+from skillway import Admin, Client, MeshError, Runs
 from skillway.processes import Nursery
 from skillway.testing.live import wait_for_router
 from skillway.v1 import directory_pb2
@@ -101,6 +101,7 @@ class Router(Process):
         self.address, self.http_address = facts["address"], facts["http_address"]
         self.address = self.address.replace("127.0.0.1", self._stage.host)
         self.admin = Admin(self.address, **self._stage.credentials)
+        self.runs = Runs(self.address, **self._stage.credentials)
 
     def listing(self):
         return self.admin.services()

@@ -1,6 +1,7 @@
 """`skillway call`."""
 
 import dataclasses
+import json
 import sys
 from typing import Annotated
 
@@ -21,6 +22,12 @@ def call(
     timeout: Annotated[str | None, typer.Option(help="Such as 5, 5s or 500ms.")] = None,
     version: Annotated[str | None, typer.Option(help="Pin the call to this version.")] = None,
     sticky_key: Annotated[str | None, typer.Option(help="Equal keys get one version.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="On a durable route, equal keys get one run.")
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Start a durable run, and print its id.")
+    ] = False,
     stream: Annotated[bool, typer.Option("--stream", help="Print events, one a line.")] = False,
     router: options.RouterAddress = None,
     as_json: Annotated[
@@ -30,10 +37,17 @@ def call(
     """Call a service and print its output."""
     fields = parse_assignments(input or ())
     call_options = CallOptions(
-        timeout=options.seconds(timeout), version=version, sticky_key=sticky_key
+        timeout=options.seconds(timeout),
+        version=version,
+        sticky_key=sticky_key,
+        idempotency_key=idempotency_key,
     )
     with Client(options.find_router(router)) as client:
         try:
+            if detach:
+                run_id = client.start(name, fields, **call_options)
+                output.say(json.dumps({"run_id": run_id}) if as_json else run_id)
+                return
             if stream:
                 with client.stream(name, fields, **call_options) as events:
                     for event in events:
@@ -55,4 +69,6 @@ def call(
 
 
 def _credit(reply: Reply) -> str:
-    return f"{reply.served_by} {reply.version} in {reply.elapsed * 1000:.1f} ms, run {reply.run_id}"
+    spent = f", {output.describe_usage(reply.usage)}" if reply.usage.tokens else ""
+    took = f"{reply.elapsed * 1000:.1f} ms"
+    return f"{reply.served_by} {reply.version} in {took}{spent}, run {reply.run_id}"

@@ -9,6 +9,7 @@ from skillway.admin import Admin
 from skillway.errors import SetupError
 from skillway.hints import quoted
 from skillway.v1.admin_pb2 import RolloutStatus
+from skillway_cli import runs_view
 from skillway_cli.commands import options
 from skillway_cli.commands.options import AsJson, RouterAddress
 from skillway_cli.rollout_view import RolloutView
@@ -40,6 +41,9 @@ def start(
         str | None, typer.Option(help="With --wait: exit with 1 after this long.")
     ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Send it only copies of calls.")] = False,
+    replay: Annotated[
+        int, typer.Option(min=0, max=1000, help="First try it on this many recorded calls.")
+    ] = 0,
     allow_breaking: AllowBreaking = False,
     if_revision: IfRevision = None,
     router: RouterAddress = None,
@@ -50,8 +54,15 @@ def start(
         raise SetupError("A shadow never ends by itself, so --wait does not go with --shadow.")
     view, patience = _view(router, as_json), options.seconds(timeout)
     started = view.admin.start(
-        name, version, shadow=shadow, allow_breaking=allow_breaking, if_revision=if_revision
+        name,
+        version,
+        shadow=shadow,
+        allow_breaking=allow_breaking,
+        replay=replay,
+        if_revision=if_revision,
     )
+    if replay and not as_json:
+        runs_view.print_trial(started.replays)
     if wait:
         raise typer.Exit(0 if view.await_promotion(started, patience) else 1)
     view.show(started)

@@ -111,6 +111,12 @@ class Discovery(Section):
     forget_after: Duration = 300.0
 
 
+class JournalPolicy(Section):
+    keep_for: Duration = 7 * 86400.0
+    max_size: Annotated[ByteSize, Field(ge=2**16)] = ByteSize(2**30)
+    lease: Annotated[Duration, Field(ge=0.3)] = 10.0
+
+
 class ServiceEntry(Section):
     run: Annotated[OneOrMore[str], Field(min_length=1)]
     replicas: Annotated[Positive, Field(le=64)] = 1
@@ -138,6 +144,7 @@ class Config(Section):
     tls: Tls = Tls()
     limits: Limits = Limits()
     discovery: Discovery = Discovery()
+    journal: JournalPolicy = JournalPolicy()
     services: dict[Name, ServiceEntry] = {}
     agents: dict[Name, Any] = {}  # For the commands that run them to check.
     mcp_servers: dict[Name, McpServer] = {}

@@ -17,6 +17,8 @@ from skillway_router.access.tokens import Authenticator
 from skillway_router.doors import rollout_status
 from skillway_router.doors.metadata import identify
 from skillway_router.events.bus import Event
+from skillway_router.journal.archive import Archive
+from skillway_router.journal.gate import try_candidate
 from skillway_router.rollouts.commands import Commands, execute
 from skillway_router.rollouts.controller import Controller
 from skillway_router.rollouts.transitions import Change
@@ -29,9 +31,14 @@ log = structlog.get_logger()
 
 class AdminDoor(AdminServicer):
     def __init__(
-        self, controller: Controller, dispatcher: Dispatcher, authenticator: Authenticator
+        self,
+        controller: Controller,
+        dispatcher: Dispatcher,
+        archive: Archive,
+        authenticator: Authenticator,
     ) -> None:
         self._authenticator = authenticator
+        self._archive = archive
         self._controller = controller
         self._dispatcher = dispatcher
 
@@ -39,13 +46,23 @@ class AdminDoor(AdminServicer):
     async def StartRollout(
         self, request: pb.StartRolloutRequest, context: RpcContext
     ) -> pb.RolloutStatus:
-        return await self._change(
-            context,
-            request.subject,
-            lambda it: it.start(
+        def start(commands: Commands) -> Change:
+            return commands.start(
                 request.version, allow_breaking=request.allow_breaking, shadow=request.shadow
-            ),
-        )
+            )
+
+        replays = []
+        if request.replay:
+            name, identity = request.subject.name, await identify(context, self._authenticator)
+            identity.require(ADMIN)
+            start(Commands(self._controller, name))  # Refused now, it would be refused afterwards.
+            candidate = self._controller.catalog.find(name, request.version)
+            replays = await try_candidate(
+                candidate, request.replay, self._archive, self._dispatcher, identity
+            )
+        status = await self._change(context, request.subject, start)
+        status.replays.extend(replays)
+        return status
 
     @failures.as_status
     async def SetWeights(

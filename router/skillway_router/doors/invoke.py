@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from skillway.gateway.backend import Request
+from skillway.gateway.backend import Request, Response
 from skillway.v1 import router_pb2 as pb
 from skillway.v1.call_pb2 import Usage
 from skillway.v1.link_pb2 import LinkMessage
@@ -72,14 +72,18 @@ class InvokeDoor(RouterServicer):
             ),
             identity,
         )
-        response = pb.InvokeResponse(
-            output_json=answer.output.decode(),
-            served_by=answer.served_by,
-            version=answer.version,
-            run_id=answer.run_id,
-            instance=answer.instance,
-            attempts=answer.attempts,
-            usage=Usage(**vars(answer.usage)) if answer.usage else None,
-        )
-        response.elapsed.FromNanoseconds(int(answer.elapsed * 1e9))
-        return response
+        return invoke_response(answer)
+
+
+def invoke_response(answer: Response) -> pb.InvokeResponse:
+    response = pb.InvokeResponse(
+        output_json=answer.output.decode(),
+        served_by=answer.served_by,
+        version=answer.version,
+        run_id=answer.run_id,
+        instance=answer.instance,
+        attempts=answer.attempts,
+        usage=Usage(**vars(answer.usage)) if answer.usage else None,
+    )
+    response.elapsed.FromNanoseconds(int(answer.elapsed * 1e9))
+    return response

@@ -59,7 +59,7 @@ def _request(call: Incoming) -> Request:
         )
     if frame.HasField("recovery"):
         request.recovery = frame.recovery
-    request.detach = frame.detach
+    request.detach, request.awaited_run = frame.detach, frame.awaited_run
     return request
 
 

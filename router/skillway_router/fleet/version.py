@@ -6,7 +6,7 @@ from collections import deque
 
 from skillway.config.policy import Policy
 from skillway.contract import Contract, parse_version
-from skillway.schema import Schema
+from skillway.schema import Schema, secret_fields
 from skillway.typed.interface import Interface, interface_of
 from skillway_router.config.model import Route
 from skillway_router.fleet.compatibility import Break, input_breaks, output_breaks
@@ -45,6 +45,12 @@ class Version:
     def interface(self) -> Interface:
         """Its typed form. Raises `ValueError` if it has none."""
         return interface_of(self.contract)
+
+    @functools.cached_property
+    def secret_fields(self) -> list[str]:
+        return sorted(
+            secret_fields(self.contract.input_schema) | secret_fields(self.contract.output_schema)
+        )
 
     def under(self, route: Route) -> Route:
         """The route, with the contract's policy wherever it is silent."""

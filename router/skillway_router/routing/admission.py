@@ -70,7 +70,10 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
     run.calls += 1
     key = request.idempotency_key or nested_key(above.key, request, parent.occurrences)
     sticky_key = request.sticky_key or above.sticky_key
-    return Call(request, run, parent, ancestors, key, sticky_key, deadline)
+    call = Call(request, run, parent, ancestors, key, sticky_key, deadline)
+    if run.keeper:
+        call.path = nested_key(f"\0{above.path}", request, parent.occurrences)
+    return call
 
 
 def route_for(call: Call, version: Version | None, mesh: Mesh) -> Route:
@@ -86,11 +89,10 @@ def route_for(call: Call, version: Version | None, mesh: Mesh) -> Route:
 
 
 def check_rate(call: Call, mesh: Mesh) -> None:
-    if call.run.is_shadow and not call.parent:
-        return  # The call that it copies has paid.
     if refusal := mesh.rate_refusal(call.request.target, call.route, call.run):
         raise refusal
     mesh.pay(call.request.target, call.route, call.run)
+    call.has_paid = True
 
 
 def check_input(call: Call, version: Version, limits: Limits) -> None:

@@ -1,6 +1,7 @@
 """One try of a call on one instance, and the verdict on whose failure it was."""
 
 import asyncio
+import copy
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,7 @@ from skillway_router.events.bus import Event
 from skillway_router.fleet.passage import Passage
 from skillway_router.fleet.transports import Output
 from skillway_router.routing import budgets, trials
-from skillway_router.routing.call import Call
+from skillway_router.routing.call import Call, Miss
 
 if TYPE_CHECKING:
     from skillway_router.routing.itinerary import Itinerary, Stop
@@ -73,7 +74,7 @@ class Attempt:
 
     async def run(self) -> bytes:
         """Return the checked output, or raise a `MeshError` that says who is to blame."""
-        self.call.attempt = self
+        self.call.attempt, self.call.last_tried = self, self.version
         self.instance.passengers.add(self)
         error: MeshError | None = None
         flagged = False
@@ -119,10 +120,12 @@ class Attempt:
                 f"max_queue ({self._route.max_queue}) waiting. Try again, or add instances."
             )
         try:
-            if (now := self._mesh.clock()) >= self.deadline:
-                raise TimeoutError
             if (run := call.run).has_overspent and (refusal := budgets.refusal(call)):
                 raise refusal
+            if run.keeper:
+                await run.keeper.before_sending(call, self.version)
+            if (now := self._mesh.clock()) >= self.deadline:
+                raise TimeoutError
             self._sent_at = now
             if self.version.contract.effects is Effects.SIDE_EFFECTS:
                 self._mark_ancestors()
@@ -266,6 +269,8 @@ class Attempt:
             breaker.succeeded(self._ticket)  # "No such user" is a healthy service's answer.
         if self._trial:
             self._trial.end(error, flagged, now)
+        if error and self.call.run.keeper:  # A copy has no traceback, which would hold the call.
+            self.call.misses += (Miss(self.version, self.instance.address, took, copy.copy(error)),)
         if breaker.resting and not was_resting:
             self._announce("breaker_opened", f"is resting after: {error}")
         elif was_resting and not breaker.resting:

@@ -1,11 +1,12 @@
 """A call and the run that it belongs to, as the router holds them."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from skillway.gateway.backend import Request
+from skillway.errors import MeshError
+from skillway.gateway.backend import Request, Response
 from skillway.usage import Usage
 from skillway_router.access.identity import Identity
 from skillway_router.config.model import Route
@@ -22,7 +23,28 @@ if TYPE_CHECKING:
 Cause = Instance | Version | None
 # For a message that each version reads in its own way. None leaves the request's payload.
 Translate = Callable[[Version], bytes | None]
+Onward = Callable[["Call"], Awaitable[Response]]  # The rest of a call's way.
+ROOT = "root"
 _NO_ROUTE = Route()
+
+
+class Keeper(Protocol):
+    """Stands between a run's nested calls and their routing, to record or to recall them."""
+
+    async def serve(self, call: "Call", onward: Onward) -> Response: ...
+
+    async def before_sending(self, call: "Call", version: Version) -> None:
+        """The last word before each attempt leaves the router."""
+
+
+@dataclass(slots=True)
+class Miss:
+    """An attempt that did not succeed."""
+
+    version: Version
+    instance: str
+    took: float
+    error: MeshError
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +59,8 @@ class Run:
     calls: int = 1
     versions: dict[str, Version] = field(default_factory=dict)
     draws: dict[str, Draw | None] = field(default_factory=dict)  # For rollouts' judges.
-    is_shadow: bool = False
+    is_shadow: bool = False  # Or a replay: nobody is waiting for it, and no judge counts it.
+    keeper: Keeper | None = None
     has_overspent: bool = False  # Some call of it has used up its budget.
     _paid_for: tuple[Cause, ...] = ()
 
@@ -60,6 +83,12 @@ class Call:
     key: str
     sticky_key: str
     deadline: float
+    path: str = ROOT  # In a run with a keeper: its key in the journal.
+    is_admitted: bool = False
+    has_paid: bool = False
+    chosen: Version | None = None  # On admission. None if only its fallbacks have been up.
+    last_tried: Version | None = None
+    misses: tuple[Miss, ...] = ()
     route: Route = _NO_ROUTE  # Its target's, with the contract's policy and the caller's wishes.
     usage: Usage | None = None  # With that of every call beneath it.
     overspent: str = ""  # Which budget it has used up, in words.

@@ -4,12 +4,14 @@ import asyncio
 import random
 import time
 from dataclasses import replace
+from typing import Protocol
 
 from skillway.alarms import Alarms
 from skillway.contract import CONTRACTS
 from skillway.errors import (
     Cancelled,
     DeadlineExceeded,
+    InvalidInput,
     InvalidOutput,
     MeshError,
     MissingDependency,
@@ -34,12 +36,23 @@ from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
 
 
+class Recorder(Protocol):
+    """The journal, as routing sees it."""
+
+    async def serve(self, call: Call) -> Response:
+        """Record a root call that has been admitted, and send it on."""
+
+    async def wait(self, run_id: str, identity: Identity, timeout: float | None) -> Response: ...
+
+
 class Dispatcher:
+    recorder: Recorder
+
     def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
         self.closed_while: str | None = "starting"
         self.awaits_services = True  # Until it is first ready.
-        self.shadows = Shadows(self._route)
+        self.shadows = Shadows(self.route)
         self._live = live
         self._mesh = Mesh(
             live.config, catalog, time.monotonic, random.Random(), Alarms(), traffic, bus, Rates()
@@ -77,12 +90,17 @@ class Dispatcher:
                 f"The router is at limits.max_runs_in_flight ({limits.max_runs_in_flight:,}). "
                 "Try again, or add routers."
             )
+        if request.awaited_run:
+            return await self.recorder.wait(request.awaited_run, identity, request.timeout)
         run = admission.start_run(request, identity, limits, mesh.rng)
         self.runs_in_flight += 1
         try:
             call = admission.admit_root(request, run, limits, mesh.clock())
             call.passage, call.translate = passage, translate
-            return await self._route(call, mesh)
+            self._admit(call, mesh)
+            if _is_recorded(call):
+                return await self.recorder.serve(call)
+            return await self.route(call)
         except MeshError as error:
             error.run_id = run.id
             raise
@@ -98,7 +116,8 @@ class Dispatcher:
         try:
             call = admission.admit_nested(request, parent, mesh.config.limits, mesh.clock())
             parent.children[call] = task
-            return await self._route(call, mesh)
+            keeper = call.run.keeper
+            return await (keeper.serve(call, self.route) if keeper else self.route(call))
         except MeshError as error:
             error.run_id = parent.call.run.id
             error.service = error.service or request.target
@@ -107,19 +126,31 @@ class Dispatcher:
             if call:
                 del parent.children[call]
 
-    async def _route(self, call: Call, mesh: Mesh) -> Response:
-        began, name = mesh.clock(), call.request.target
+    def _admit(self, call: Call, mesh: Mesh) -> None:
+        name = call.request.target
         if name not in mesh.catalog.services:
+            call.route = admission.route_for(call, None, mesh)
             self.check_informed()
-            if name == CONTRACTS and call.parent:
-                return Response(outlines.answer(call, mesh), name, "", call.run.id, 0)
-        chosen = _choose(call, mesh)
+        call.chosen = chosen = _choose(call, mesh)
         call.route = admission.route_for(call, chosen, mesh)
-        if call.route.rate_limit:
+        if call.route.rate_limit and not call.has_paid:
             admission.check_rate(call, mesh)
         if chosen:
             admission.check_input(call, chosen, mesh.config.limits)
-        call.deadline = min(call.deadline, began + mesh.timeout(name, chosen))
+        call.deadline = min(call.deadline, mesh.clock() + mesh.timeout(name, chosen))
+        call.is_admitted = True
+
+    async def route(self, call: Call) -> Response:
+        """Admit a call, if that is still to do, and try instances until one answers."""
+        mesh, name = self.mesh, call.request.target
+        began = mesh.clock()
+        if name == CONTRACTS and call.parent:
+            return Response(
+                outlines.answer(call, mesh, self.check_informed), name, "", call.run.id, 0
+            )
+        if not call.is_admitted:
+            self._admit(call, mesh)
+        chosen = call.chosen
         itinerary = Itinerary(call, chosen, mesh)
         while True:
             if call.route.retry_delay is not None and (wait := itinerary.pause()) is not None:
@@ -159,13 +190,25 @@ class Dispatcher:
         return answer
 
 
+def _is_recorded(call: Call) -> bool:
+    route = call.route
+    if call.request.detach and not route.durable:
+        raise InvalidInput(
+            f"Only a durable run can go on without its caller. Set `durable: true` on the route "
+            f"of '{call.request.target}'."
+        )
+    if call.passage:
+        return False
+    is_agent = call.chosen is not None and call.chosen.contract.is_agent
+    return route.durable or (is_agent if route.record is None else route.record)
+
+
 def _choose(call: Call, mesh: Mesh) -> Version | None:
     name, pin, catalog = call.request.target, call.request.version, mesh.catalog
     if name not in catalog.services:
-        route = admission.route_for(call, None, mesh)
-        if route.fallback and not pin:
+        if call.route.fallback and not pin:
             return None
-        if route.backends:
+        if call.route.backends:
             message = f"No backend of '{name}' has answered. `skillway list` says why."
             raise Unavailable(message, service=name)
         visible = call.run.identity.may_see

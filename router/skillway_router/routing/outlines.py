@@ -1,5 +1,7 @@
 """Tells an agent the contracts of the services that it uses."""
 
+from collections.abc import Callable
+
 from pydantic_core import from_json, to_json
 
 from skillway.errors import InvalidInput
@@ -11,7 +13,7 @@ _NAMES = {"type": "array", "items": {"type": "string"}}
 _QUESTION = Schema({"properties": {"names": _NAMES}, "required": ["names"]})
 
 
-def answer(call: Call, mesh: Mesh) -> bytes:
+def answer(call: Call, mesh: Mesh, check_informed: Callable[[], None]) -> bytes:
     assert call.parent
     try:
         _QUESTION.check(call.request.payload)
@@ -30,4 +32,6 @@ def answer(call: Call, mesh: Mesh) -> bytes:
                 "name": name,
                 "effects": catalog.effects(version),
             }
+        else:
+            check_informed()
     return to_json(outlines)

@@ -1,7 +1,7 @@
 """Sends a candidate copies of calls that have been answered, and compares the answers."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +9,15 @@ from pydantic_core import from_json
 
 from skillway import tasks
 from skillway.contract import Effects
+from skillway.differences import compare
 from skillway.errors import Blame, MeshError, RateLimited
 from skillway.gateway.backend import Request, Response
+from skillway.schema import fields_of
 from skillway_router.access.identity import CALL
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.judge import Judge
 from skillway_router.routing import admission
-from skillway_router.routing.call import Call
+from skillway_router.routing.call import Call, Onward
 from skillway_router.routing.mesh import Mesh
 
 MAX_IN_FLIGHT = 32
@@ -23,7 +25,7 @@ MAX_FIELDS = 50
 
 
 class Shadows:
-    def __init__(self, route: Callable[[Call, Mesh], Awaitable[Response]]) -> None:
+    def __init__(self, route: Onward) -> None:
         self._route = route
         self._running: dict[str, set[asyncio.Task[None]]] = {}
 
@@ -50,7 +52,8 @@ class Shadows:
         run = admission.start_run(request, identity, limits, mesh.rng)
         run.is_shadow = True
         copy = admission.admit_root(request, run, limits, mesh.clock())
-        task = asyncio.create_task(self._compare(copy, answer, (served_by, candidate), judge, mesh))
+        copy.has_paid = True  # As the call that it copies has.
+        task = asyncio.create_task(self._compare(copy, answer, (served_by, candidate), judge))
         running.add(task)
         task.add_done_callback(running.discard)
 
@@ -63,11 +66,10 @@ class Shadows:
         real: Response,
         versions: tuple[Version, Version],
         judge: Judge,
-        mesh: Mesh,
     ) -> None:
         figures, side = judge.tally.shadow, judge.tally.canary
         try:
-            copy = await self._route(call, mesh)
+            copy = await self._route(call)
         except MeshError as error:
             if error.blame is Blame.OVERLOAD or isinstance(error, RateLimited):
                 figures.skipped += 1
@@ -80,7 +82,7 @@ class Shadows:
         side.add_latency(copy.elapsed)
         figures.compared += 1
         if copy.output != real.output:
-            declared = set(_field_names([each.contract.output_schema for each in versions]))
+            declared = {name for it in versions for name, _ in fields_of(it.contract.output_schema)}
             fields = set(differences(from_json(real.output), from_json(copy.output), declared))
             figures.differed += bool(fields)
             for field in sorted(fields):
@@ -88,22 +90,10 @@ class Shadows:
                     figures.fields[field] = figures.fields.get(field, 0) + 1
 
 
-def differences(one: Any, other: Any, declared: set[str], path: str = "") -> Iterator[str]:
+def differences(one: Any, other: Any, declared: set[str]) -> Iterator[str]:
     """Where two JSON values differ. A key that no schema declares is data, and shows as `*`."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for key in one.keys() | other.keys():
-            here = f"{path}.{key if key in declared else '*'}".removeprefix(".")
-            yield from differences(one.get(key, ...), other.get(key, ...), declared, here)
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for pair in zip(one, other, strict=True):
-            yield from differences(*pair, declared, f"{path}[]")
-    elif one != other or isinstance(one, bool) != isinstance(other, bool):
-        yield path
-
-
-def _field_names(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict):
-        yield from properties if isinstance(properties := schema.get("properties"), dict) else ()
-        schema = list(schema.values())
-    for part in schema if isinstance(schema, list) else ():
-        yield from _field_names(part)
+    for steps, _, _ in compare(one, other):
+        yield "".join(
+            "[]" if isinstance(step, int) else f".{step if step in declared else '*'}"
+            for step in steps
+        ).removeprefix(".")

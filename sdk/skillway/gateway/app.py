@@ -15,7 +15,7 @@ from skillway.errors import MeshError
 from skillway.gateway import invocation, openapi, problems
 from skillway.gateway.backend import Backend
 
-_INVOKE = "/v1/invoke/"
+_INVOKE, _AWAIT = "/v1/invoke/", "/v1/await/"
 _REFERENCE = Path(__file__).with_name("reference")
 
 
@@ -35,8 +35,9 @@ class HttpApp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
-        if scope["type"] == "http" and path.startswith(_INVOKE):
-            await invocation.serve(path[len(_INVOKE) :], self._backend, scope, receive, send)
+        if scope["type"] == "http" and path.startswith((_INVOKE, _AWAIT)):
+            name, awaits = path.split("/", 3)[3], path.startswith(_AWAIT)
+            await invocation.serve(name, self._backend, scope, receive, send, awaits=awaits)
         else:
             await self._others(scope, receive, send)
 

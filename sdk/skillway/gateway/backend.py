@@ -24,6 +24,7 @@ class Request:
     tracestate: str = ""
     recovery: Recovery | None = None
     detach: bool = False
+    awaited_run: str = ""  # In place of a call.
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""`POST /v1/invoke/{name}`, in plain ASGI since every call takes this path."""
+"""`POST /v1/invoke/{name}` and `GET /v1/await/{run}`, in plain ASGI, for speed."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from skillway.gateway.problems import BadRequest, BodyTooLarge
 from skillway.hints import quoted, suggest
 from skillway.wire.link import describe_excess
 
-PARAMETERS = ("version", "sticky_key", "timeout")
+PARAMETERS = ("version", "sticky_key", "timeout", "detach")
 KEEPALIVE_INTERVAL = 15.0  # Proxies drop a stream that is silent for much longer.
 BODY_PATIENCE = 30.0
 _WANTS_EVENTS = re.compile(r"text/event-stream(?!\s*;\s*q=0(\.0*)?\s*(,|$))", re.IGNORECASE)
@@ -28,15 +28,22 @@ class CallerLeft(Exception):
     pass
 
 
-async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, send: Send) -> None:
+async def serve(
+    name: str, backend: Backend, scope: Scope, receive: Receive, send: Send, *, awaits: bool
+) -> None:
+    """With `awaits`, the name is that of a run."""
     headers = {key: value.decode("latin-1") for key, value in scope["headers"]}
     authorization, events = headers.get(b"authorization", ""), None
     try:
-        if scope["method"] != "POST":
-            raise BadRequest(405, "Call a service with POST.", allow="POST")
+        if scope["method"] != (method := "GET" if awaits else "POST"):
+            verb = "Wait for a run" if awaits else "Call a service"
+            raise BadRequest(405, f"{verb} with {method}.", allow=method)
         await backend.admit(authorization)
         request = _request(name, scope["query_string"], headers)
-        request.payload = await read_body(headers, receive, backend.max_payload)
+        if awaits:
+            request.awaited_run = name
+        else:
+            request.payload = await read_body(headers, receive, backend.max_payload)
         if _WANTS_EVENTS.search(headers.get(b"accept", "")):
             events = _EventStream(send)
             request.emit = events.emit
@@ -53,7 +60,10 @@ async def serve(name: str, backend: Backend, scope: Scope, receive: Receive, sen
             await events.send(b"result", body, is_last=True)
         else:
             length = (b"content-length", b"%d" % len(body))
-            await send({"type": "http.response.start", "status": 200, "headers": [_JSON, length]})
+            status = 202 if request.detach else 200
+            await send(
+                {"type": "http.response.start", "status": status, "headers": [_JSON, length]}
+            )
             await send({"type": "http.response.body", "body": body})
 
 
@@ -77,6 +87,9 @@ def _request(name: str, query: bytes, headers: dict[bytes, str]) -> Request:
     if len(given) < len(pairs):
         raise InvalidInput("A parameter is given twice. Give each once.")
     request.version, request.sticky_key = given.get("version", ""), given.get("sticky_key", "")
+    if given.get("detach", "false") not in ("true", "false"):
+        raise InvalidInput("The parameter detach must be true or false.")
+    request.detach = given.get("detach") == "true"
     try:
         request.timeout = parse_duration(given["timeout"]) if "timeout" in given else None
     except ValueError as error:

@@ -106,7 +106,8 @@ class RemoteRouter:
 def _frame_fields(request: Request) -> dict[str, Any]:
     """Labels are cut to just past their limit, for the router to refuse or replace."""
     fields: dict[str, Any] = {
-        name: getattr(request, name)[:_CUT] for name in ("target", "version", "sticky_key")
+        name: getattr(request, name)[:_CUT]
+        for name in ("target", "version", "sticky_key", "awaited_run")
     }
     context = ("idempotency_key", "traceparent", "tracestate")
     return fields | {

@@ -15,6 +15,7 @@ from skillway.admin import Admin
 from skillway.errors import SetupError
 from skillway.host.loader import locate
 from skillway.processes import PYTHON, Nursery
+from skillway.runs import Runs
 from skillway.service import Service
 from skillway.sync_client import Client
 
@@ -32,6 +33,10 @@ class Mesh(Client):
     @property
     def admin(self) -> Admin:
         return Admin(self.address, token="", ca="")
+
+    @property
+    def runs(self) -> Runs:
+        return Runs(self.address, token="", ca="")
 
     def pids(self, name: str) -> list[int]:
         """The processes that serve `name` now, for a test that kills one."""

@@ -24,9 +24,10 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from skillway.v1 import events_pb2 as skillway_dot_v1_dot_events__pb2
+from skillway.v1 import runs_pb2 as skillway_dot_v1_dot_runs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17skillway/v1/admin.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18skillway/v1/events.proto\"A\n\x07Subject\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0bif_revision\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0e\n\x0c_if_revision\"u\n\x13StartRolloutRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x16\n\x0e\x61llow_breaking\x18\x03 \x01(\x08\x12\x0e\n\x06shadow\x18\x04 \x01(\x08\"\xc0\x01\n\x11SetWeightsRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12<\n\x07weights\x18\x02 \x03(\x0b\x32+.skillway.v1.SetWeightsRequest.WeightsEntry\x12\x16\n\x0e\x61llow_breaking\x18\x03 \x01(\x08\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\\\n\x11SetEnabledRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08\"\"\n\x12GetRolloutsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x13GetRolloutsResponse\x12,\n\x08rollouts\x18\x01 \x03(\x0b\x32\x1a.skillway.v1.RolloutStatus\"\xee\x02\n\rRolloutStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12\x0e\n\x06stable\x18\x03 \x01(\t\x12\n\n\x02id\x18\x04 \x01(\t\x12\x11\n\tcandidate\x18\x05 \x01(\t\x12!\n\x05phase\x18\x06 \x01(\x0e\x32\x12.skillway.v1.Phase\x12\x0f\n\x07verdict\x18\x07 \x01(\t\x12\r\n\x05steps\x18\x08 \x03(\x01\x12\x0c\n\x04step\x18\t \x01(\r\x12-\n\x08versions\x18\n \x03(\x0b\x32\x1b.skillway.v1.VersionFigures\x12\'\n\x08\x65vidence\x18\x0b \x03(\x0b\x32\x15.skillway.v1.Evidence\x12*\n\x06shadow\x18\x0c \x01(\x0b\x32\x1a.skillway.v1.ShadowFigures\x12\'\n\x07history\x18\r \x03(\x0b\x32\x16.skillway.v1.MeshEvent\x12\x10\n\x08warnings\x18\x0e \x03(\t\"\xa2\x01\n\x0eVersionFigures\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\x04\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\x04\x12)\n\x06median\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x03p99\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"<\n\x08\x45vidence\x12\x0e\n\x06signal\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\"\xbb\x01\n\rShadowFigures\x12\x10\n\x08\x63ompared\x18\x01 \x01(\x04\x12\x10\n\x08\x64iffered\x18\x02 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x04\x12\x0f\n\x07skipped\x18\x04 \x01(\x04\x12\x36\n\x06\x66ields\x18\x05 \x03(\x0b\x32&.skillway.v1.ShadowFigures.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x12WatchEventsRequest\x12\x0f\n\x07service\x18\x01 \x01(\t*\xb2\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_SHADOWING\x10\x01\x12\x11\n\rPHASE_RUNNING\x10\x02\x12\x10\n\x0cPHASE_PAUSED\x10\x03\x12\x1c\n\x18PHASE_AWAITING_PROMOTION\x10\x04\x12\x12\n\x0ePHASE_PROMOTED\x10\x05\x12\x15\n\x11PHASE_ROLLED_BACK\x10\x06\x12\x0f\n\x0bPHASE_ENDED\x10\x07\x32\xd1\x05\n\x05\x41\x64min\x12L\n\x0cStartRollout\x12 .skillway.v1.StartRolloutRequest\x1a\x1a.skillway.v1.RolloutStatus\x12H\n\nSetWeights\x12\x1e.skillway.v1.SetWeightsRequest\x1a\x1a.skillway.v1.RolloutStatus\x12@\n\x0cPauseRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12\x41\n\rResumeRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12\x42\n\x0ePromoteRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12@\n\x0c\x41\x62ortRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12?\n\x0bUndoRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12H\n\nSetEnabled\x12\x1e.skillway.v1.SetEnabledRequest\x1a\x1a.skillway.v1.RolloutStatus\x12P\n\x0bGetRollouts\x12\x1f.skillway.v1.GetRolloutsRequest\x1a .skillway.v1.GetRolloutsResponse\x12H\n\x0bWatchEvents\x12\x1f.skillway.v1.WatchEventsRequest\x1a\x16.skillway.v1.MeshEvent0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17skillway/v1/admin.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18skillway/v1/events.proto\x1a\x16skillway/v1/runs.proto\"A\n\x07Subject\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0bif_revision\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0e\n\x0c_if_revision\"\x85\x01\n\x13StartRolloutRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x16\n\x0e\x61llow_breaking\x18\x03 \x01(\x08\x12\x0e\n\x06shadow\x18\x04 \x01(\x08\x12\x0e\n\x06replay\x18\x05 \x01(\r\"\xc0\x01\n\x11SetWeightsRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12<\n\x07weights\x18\x02 \x03(\x0b\x32+.skillway.v1.SetWeightsRequest.WeightsEntry\x12\x16\n\x0e\x61llow_breaking\x18\x03 \x01(\x08\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\\\n\x11SetEnabledRequest\x12%\n\x07subject\x18\x01 \x01(\x0b\x32\x14.skillway.v1.Subject\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08\"\"\n\x12GetRolloutsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x13GetRolloutsResponse\x12,\n\x08rollouts\x18\x01 \x03(\x0b\x32\x1a.skillway.v1.RolloutStatus\"\x94\x03\n\rRolloutStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12\x0e\n\x06stable\x18\x03 \x01(\t\x12\n\n\x02id\x18\x04 \x01(\t\x12\x11\n\tcandidate\x18\x05 \x01(\t\x12!\n\x05phase\x18\x06 \x01(\x0e\x32\x12.skillway.v1.Phase\x12\x0f\n\x07verdict\x18\x07 \x01(\t\x12\r\n\x05steps\x18\x08 \x03(\x01\x12\x0c\n\x04step\x18\t \x01(\r\x12-\n\x08versions\x18\n \x03(\x0b\x32\x1b.skillway.v1.VersionFigures\x12\'\n\x08\x65vidence\x18\x0b \x03(\x0b\x32\x15.skillway.v1.Evidence\x12*\n\x06shadow\x18\x0c \x01(\x0b\x32\x1a.skillway.v1.ShadowFigures\x12\'\n\x07history\x18\r \x03(\x0b\x32\x16.skillway.v1.MeshEvent\x12\x10\n\x08warnings\x18\x0e \x03(\t\x12$\n\x07replays\x18\x0f \x03(\x0b\x32\x13.skillway.v1.Replay\"\xa2\x01\n\x0eVersionFigures\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05share\x18\x02 \x01(\x01\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\x04\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\x04\x12)\n\x06median\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x03p99\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"<\n\x08\x45vidence\x12\x0e\n\x06signal\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\"\xbb\x01\n\rShadowFigures\x12\x10\n\x08\x63ompared\x18\x01 \x01(\x04\x12\x10\n\x08\x64iffered\x18\x02 \x01(\x04\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x04\x12\x0f\n\x07skipped\x18\x04 \x01(\x04\x12\x36\n\x06\x66ields\x18\x05 \x03(\x0b\x32&.skillway.v1.ShadowFigures.FieldsEntry\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"%\n\x12WatchEventsRequest\x12\x0f\n\x07service\x18\x01 \x01(\t*\xb2\x01\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPHASE_SHADOWING\x10\x01\x12\x11\n\rPHASE_RUNNING\x10\x02\x12\x10\n\x0cPHASE_PAUSED\x10\x03\x12\x1c\n\x18PHASE_AWAITING_PROMOTION\x10\x04\x12\x12\n\x0ePHASE_PROMOTED\x10\x05\x12\x15\n\x11PHASE_ROLLED_BACK\x10\x06\x12\x0f\n\x0bPHASE_ENDED\x10\x07\x32\xd1\x05\n\x05\x41\x64min\x12L\n\x0cStartRollout\x12 .skillway.v1.StartRolloutRequest\x1a\x1a.skillway.v1.RolloutStatus\x12H\n\nSetWeights\x12\x1e.skillway.v1.SetWeightsRequest\x1a\x1a.skillway.v1.RolloutStatus\x12@\n\x0cPauseRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12\x41\n\rResumeRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12\x42\n\x0ePromoteRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12@\n\x0c\x41\x62ortRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12?\n\x0bUndoRollout\x12\x14.skillway.v1.Subject\x1a\x1a.skillway.v1.RolloutStatus\x12H\n\nSetEnabled\x12\x1e.skillway.v1.SetEnabledRequest\x1a\x1a.skillway.v1.RolloutStatus\x12P\n\x0bGetRollouts\x12\x1f.skillway.v1.GetRolloutsRequest\x1a .skillway.v1.GetRolloutsResponse\x12H\n\x0bWatchEvents\x12\x1f.skillway.v1.WatchEventsRequest\x1a\x16.skillway.v1.MeshEvent0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,34 +38,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SETWEIGHTSREQUEST_WEIGHTSENTRY']._serialized_options = b'8\001'
   _globals['_SHADOWFIGURES_FIELDSENTRY']._loaded_options = None
   _globals['_SHADOWFIGURES_FIELDSENTRY']._serialized_options = b'8\001'
-  _globals['_PHASE']._serialized_start=1504
-  _globals['_PHASE']._serialized_end=1682
-  _globals['_SUBJECT']._serialized_start=98
-  _globals['_SUBJECT']._serialized_end=163
-  _globals['_STARTROLLOUTREQUEST']._serialized_start=165
-  _globals['_STARTROLLOUTREQUEST']._serialized_end=282
-  _globals['_SETWEIGHTSREQUEST']._serialized_start=285
-  _globals['_SETWEIGHTSREQUEST']._serialized_end=477
-  _globals['_SETWEIGHTSREQUEST_WEIGHTSENTRY']._serialized_start=431
-  _globals['_SETWEIGHTSREQUEST_WEIGHTSENTRY']._serialized_end=477
-  _globals['_SETENABLEDREQUEST']._serialized_start=479
-  _globals['_SETENABLEDREQUEST']._serialized_end=571
-  _globals['_GETROLLOUTSREQUEST']._serialized_start=573
-  _globals['_GETROLLOUTSREQUEST']._serialized_end=607
-  _globals['_GETROLLOUTSRESPONSE']._serialized_start=609
-  _globals['_GETROLLOUTSRESPONSE']._serialized_end=676
-  _globals['_ROLLOUTSTATUS']._serialized_start=679
-  _globals['_ROLLOUTSTATUS']._serialized_end=1045
-  _globals['_VERSIONFIGURES']._serialized_start=1048
-  _globals['_VERSIONFIGURES']._serialized_end=1210
-  _globals['_EVIDENCE']._serialized_start=1212
-  _globals['_EVIDENCE']._serialized_end=1272
-  _globals['_SHADOWFIGURES']._serialized_start=1275
-  _globals['_SHADOWFIGURES']._serialized_end=1462
-  _globals['_SHADOWFIGURES_FIELDSENTRY']._serialized_start=1417
-  _globals['_SHADOWFIGURES_FIELDSENTRY']._serialized_end=1462
-  _globals['_WATCHEVENTSREQUEST']._serialized_start=1464
-  _globals['_WATCHEVENTSREQUEST']._serialized_end=1501
-  _globals['_ADMIN']._serialized_start=1685
-  _globals['_ADMIN']._serialized_end=2406
+  _globals['_PHASE']._serialized_start=1583
+  _globals['_PHASE']._serialized_end=1761
+  _globals['_SUBJECT']._serialized_start=122
+  _globals['_SUBJECT']._serialized_end=187
+  _globals['_STARTROLLOUTREQUEST']._serialized_start=190
+  _globals['_STARTROLLOUTREQUEST']._serialized_end=323
+  _globals['_SETWEIGHTSREQUEST']._serialized_start=326
+  _globals['_SETWEIGHTSREQUEST']._serialized_end=518
+  _globals['_SETWEIGHTSREQUEST_WEIGHTSENTRY']._serialized_start=472
+  _globals['_SETWEIGHTSREQUEST_WEIGHTSENTRY']._serialized_end=518
+  _globals['_SETENABLEDREQUEST']._serialized_start=520
+  _globals['_SETENABLEDREQUEST']._serialized_end=612
+  _globals['_GETROLLOUTSREQUEST']._serialized_start=614
+  _globals['_GETROLLOUTSREQUEST']._serialized_end=648
+  _globals['_GETROLLOUTSRESPONSE']._serialized_start=650
+  _globals['_GETROLLOUTSRESPONSE']._serialized_end=717
+  _globals['_ROLLOUTSTATUS']._serialized_start=720
+  _globals['_ROLLOUTSTATUS']._serialized_end=1124
+  _globals['_VERSIONFIGURES']._serialized_start=1127
+  _globals['_VERSIONFIGURES']._serialized_end=1289
+  _globals['_EVIDENCE']._serialized_start=1291
+  _globals['_EVIDENCE']._serialized_end=1351
+  _globals['_SHADOWFIGURES']._serialized_start=1354
+  _globals['_SHADOWFIGURES']._serialized_end=1541
+  _globals['_SHADOWFIGURES_FIELDSENTRY']._serialized_start=1496
+  _globals['_SHADOWFIGURES_FIELDSENTRY']._serialized_end=1541
+  _globals['_WATCHEVENTSREQUEST']._serialized_start=1543
+  _globals['_WATCHEVENTSREQUEST']._serialized_end=1580
+  _globals['_ADMIN']._serialized_start=1764
+  _globals['_ADMIN']._serialized_end=2485
 # @@protoc_insertion_point(module_scope)

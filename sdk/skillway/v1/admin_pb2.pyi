@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from skillway.v1 import events_pb2 as _events_pb2
+from skillway.v1 import runs_pb2 as _runs_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -103,12 +104,17 @@ class StartRolloutRequest(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     ALLOW_BREAKING_FIELD_NUMBER: _builtins.int
     SHADOW_FIELD_NUMBER: _builtins.int
+    REPLAY_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The candidate, which must have a ready instance."""
     allow_breaking: _builtins.bool
     """Go ahead even if the candidate's contract could break callers."""
     shadow: _builtins.bool
     """Send it copies of calls, and no real ones. Only for `EFFECTS_READ_ONLY`."""
+    replay: _builtins.int
+    """First try the candidate on this many of the last recorded calls, up to 1,000.
+    The rollout is refused if any fails, or none can be tried.
+    """
     @_builtins.property
     def subject(self) -> Global___Subject:
         """The service."""
@@ -120,10 +126,11 @@ class StartRolloutRequest(_message.Message):
         version: _builtins.str = ...,
         allow_breaking: _builtins.bool = ...,
         shadow: _builtins.bool = ...,
+        replay: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_breaking", b"allow_breaking", "shadow", b"shadow", "subject", b"subject", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_breaking", b"allow_breaking", "replay", b"replay", "shadow", b"shadow", "subject", b"subject", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -281,6 +288,7 @@ class RolloutStatus(_message.Message):
     SHADOW_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    REPLAYS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The service."""
     revision: _builtins.int
@@ -321,6 +329,10 @@ class RolloutStatus(_message.Message):
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What an operator should know, such as that the store is down."""
 
+    @_builtins.property
+    def replays(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Replay]:
+        """Only in the answer to a start with `replay`: how each call went."""
+
     def __init__(
         self,
         *,
@@ -338,10 +350,11 @@ class RolloutStatus(_message.Message):
         shadow: Global___ShadowFigures | None = ...,
         history: _abc.Iterable[_events_pb2.MeshEvent] | None = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        replays: _abc.Iterable[_runs_pb2.Replay] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["shadow", b"shadow"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "evidence", b"evidence", "history", b"history", "id", b"id", "name", b"name", "phase", b"phase", "revision", b"revision", "shadow", b"shadow", "stable", b"stable", "step", b"step", "steps", b"steps", "verdict", b"verdict", "versions", b"versions", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "evidence", b"evidence", "history", b"history", "id", b"id", "name", b"name", "phase", b"phase", "replays", b"replays", "revision", b"revision", "shadow", b"shadow", "stable", b"stable", "step", b"step", "steps", b"steps", "verdict", b"verdict", "versions", b"versions", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Records runs, and so lets them be inspected, resumed and replayed."""

@@ -1,0 +1,193 @@
+"""One run that is being recorded, and what of it the store does not have yet."""
+
+import asyncio
+import operator
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json, to_json
+
+from skillway.errors import Cancelled, MeshError
+from skillway.gateway.backend import Response
+from skillway.v1.runs_pb2 import CallLog, CallRecord
+from skillway.wire.failures import shorten
+from skillway_router.fleet.version import Version
+from skillway_router.journal import records
+from skillway_router.journal.masking import Mask
+from skillway_router.journal.records import Outcome
+from skillway_router.routing.call import Call, Onward
+from skillway_router.store.runs import COLUMNS, Log, RunRow
+
+if TYPE_CHECKING:
+    from skillway_router.journal.writer import Writer
+
+GIST_CHARS = 500
+_ROW_BYTES = 500  # Beside its gist, with its indexes.
+_as_tuple = operator.attrgetter(*COLUMNS)
+
+
+@dataclass(slots=True)
+class Unsaved:
+    row: tuple[Any, ...] | None = None
+    is_running: bool = True
+    logs: list[Log] = field(default_factory=list)
+    records: int = 0
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+
+
+class Recording:
+    """Its calls never wait for the store."""
+
+    is_stored = False
+    must_be_new = False  # Its id comes from a key, and another run may have it.
+    is_superseded = False  # Its row belongs to someone else.
+
+    def __init__(self, root: Call, row: RunRow, writer: "Writer") -> None:
+        self.root, self.row = root, row
+        self.last_log = 0
+        self._writer = writer
+        self._unsaved = Unsaved()
+        self._log = CallLog()
+        self._began: dict[Call, float] = {}
+        self._unannounced: dict[Call, None] = {}  # Those that end in time need only one record.
+        self._services = {root.request.target, *row.services.split()}
+        self._mask = Mask()
+        self._row_is_stale = True
+        self._patience: asyncio.Timeout | None = None
+
+    async def run(self, onward: Onward) -> Response:
+        outcome: Outcome = None
+        try:
+            async with asyncio.timeout(None) as self._patience:
+                outcome = await self.serve(self.root, onward)
+            return outcome
+        except TimeoutError:
+            raise Cancelled("The run was cancelled with `skillway runs cancel`.") from None
+        except MeshError as error:
+            outcome = error
+            raise
+        finally:
+            self._patience = None
+            self.conclude(outcome)
+            del outcome  # It may refer back to this frame.
+
+    async def serve(self, call: Call, onward: Onward) -> Response:
+        self.begin(call)
+        try:
+            response = await onward(call)
+        except BaseException as error:
+            self.end(call, error if isinstance(error, MeshError) else None)
+            raise
+        self.end(call, response)
+        return response
+
+    async def before_sending(self, call: Call, version: Version) -> None:
+        pass
+
+    def cancel(self) -> None:
+        if self._patience and not self._patience.expired():
+            self._patience.reschedule(0)
+
+    def begin(self, call: Call) -> None:
+        self._began[call] = time.time()
+        self._unannounced[call] = None
+        self._writer.dirty[self] = None
+
+    def end(self, call: Call, outcome: Outcome) -> CallRecord:
+        fields = self._fields(call)
+        fields["elapsed_seconds"] = time.time() - self._began.pop(call)
+        records.add_outcome(fields, call, outcome)
+        if isinstance(outcome, Response) and "withheld" not in fields:
+            fields["output_json"] = outcome.output
+        return self._add(fields, call)
+
+    def announce(self, call: Call) -> None:
+        """Record a call that is still running."""
+        self._add(self._fields(call), call)
+
+    def conclude(self, outcome: Outcome) -> None:
+        row = self.row
+        row.ended_at, told = time.time(), [self.root.request.payload]
+        if isinstance(outcome, Response):
+            row.status = "succeeded"
+            told.append(outcome.output)
+        else:
+            row.status = "failed" if outcome else "cancelled"
+        payloads = [each.decode() for each in told]
+        self._mask.learn(*payloads)
+        if isinstance(outcome, MeshError):
+            row.reason, row.message = outcome.reason, _storable(self._mask.text(outcome.message))
+        row.gist = " ".join(_gist(self._mask.json(each)) for each in payloads)
+        row.size += _ROW_BYTES + len(row.gist)
+        self._writer.dirty[self] = None
+
+    def take(self, *, with_progress: bool) -> Unsaved:
+        """What the store lacks. Give it back to `put_back` if it could not be written."""
+        for call in list(self._unannounced):
+            self.announce(call)
+        unsaved, row = self._unsaved, self.row
+        if self._log.calls:
+            self.last_log += 1
+            unsaved.logs.append((row.id, self.last_log, log := self._log.SerializeToString()))
+            unsaved.records += len(self._log.calls)
+            row.size += len(log)
+            self._log, self._row_is_stale = CallLog(), True
+        if not self.is_stored or row.status != "running" or (with_progress and self._row_is_stale):
+            unsaved.row, self._row_is_stale = self._fresh_row(), False
+        unsaved.is_running, self._unsaved = row.status == "running", Unsaved()
+        return unsaved
+
+    def commit(self) -> asyncio.Future[None]:
+        """Done when the store has all that is recorded so far. `Conflict` if it never may."""
+        self._unsaved.waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self._writer.dirty[self] = None
+        self._writer.hurry()
+        return waiter
+
+    def put_back(self, unsaved: Unsaved) -> None:
+        unsaved.waiters += self._unsaved.waiters
+        self._unsaved = unsaved
+        self._writer.dirty[self] = None
+
+    def _fresh_row(self) -> tuple[Any, ...]:
+        row, root = self.row, self.root
+        row.calls = max(row.calls, root.run.calls)
+        row.services = f" {' '.join(self._services)} "
+        if root.usage and root.usage.tokens > row.tokens:
+            row.tokens, row.cost = root.usage.tokens, root.usage.cost
+        values: tuple[Any, ...] = _as_tuple(row)
+        return values
+
+    def _fields(self, call: Call) -> dict[str, Any]:
+        fields = records.opening_fields(call, self._began[call])
+        if not self.row.durable and any(it.route.record is False for it in call.lineage()):
+            fields["withheld"] = True
+        elif call in self._unannounced:
+            fields["input_json"] = call.request.payload.decode(errors="replace")
+        self._unannounced.pop(call, None)
+        return fields
+
+    def _add(self, fields: dict[str, Any], call: Call) -> CallRecord:
+        size = len(fields.get("input_json", "")) + len(fields.get("output_json", ""))
+        if served_by := fields.get("served_by"):
+            self._services |= {served_by, call.request.target}
+        if names := fields.get("secret_fields"):
+            given = call.request.payload.decode(errors="replace")
+            self._mask.learn(given, fields.get("output_json", b"").decode(), names=names)
+        if not self._writer.has_room_for(size) and not self.row.durable:
+            self.row.incomplete = True
+            self._writer.lost_records += 1
+            return CallRecord()
+        self._writer.dirty[self] = None
+        return self._log.calls.add(**fields)
+
+
+def _gist(payload: str) -> str:
+    if "\\u" in payload[:GIST_CHARS]:  # So that a keyword in any script can be found.
+        payload = to_json(from_json(payload)).decode()
+    return payload[:GIST_CHARS]
+
+
+def _storable(text: str) -> str:
+    return shorten(text).replace("\0", " ")  # Which PostgreSQL's text cannot hold.

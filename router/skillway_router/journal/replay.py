@@ -1,0 +1,175 @@
+"""Makes a recorded call again. Agents that only read are run; the record answers for the rest."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+
+from skillway.contract import CONTRACTS, Effects
+from skillway.errors import Cancelled, DeadlineExceeded, MeshError, Refused
+from skillway.gateway.backend import Response
+from skillway.v1 import runs_pb2 as pb
+from skillway.v1.call_pb2 import Usage
+from skillway.v1.link_pb2 import FailureFrame
+from skillway.v1.runs_pb2 import CallRecord
+from skillway.wire import failures
+from skillway_router.fleet.version import Version
+from skillway_router.journal import records, views
+from skillway_router.journal.masking import Mask
+from skillway_router.routing.call import ROOT, Call, Onward
+from skillway_router.routing.dispatcher import Dispatcher
+from skillway_router.store.runs import Records, RunRow
+
+_LONGEST_WAIT = 2.0
+_MOST_DIFFERENCES = 20
+
+
+def check_can_go_live(version: Version) -> None:
+    contract = version.contract
+    if contract.effects is not Effects.READ_ONLY:
+        raise Refused(
+            f"A replay would really run {contract.label}, whose own effects are "
+            f"{contract.effects.name}. Only READ_ONLY code is safe to try."
+        )
+    if not version.usable:
+        raise Refused(f"{contract.label} can take no calls. `skillway list` says why.")
+
+
+class Replayer:
+    """With a `live` version, that is really called, and so is any new call that only reads."""
+
+    def __init__(
+        self, row: RunRow, past: Records, dispatcher: Dispatcher, live: Version | None
+    ) -> None:
+        self._row, self._past, self._dispatcher, self._live = row, past, dispatcher, live
+        self._children = records.children_of(past)
+        self._asked: defaultdict[str, set[str]] = defaultdict(set)  # By the agent's key.
+        self._mask = Mask(past.values())
+        self._report = pb.Replay(run_id=row.id)
+        self._patience = asyncio.timeout(None)
+
+    async def replay(self, key: str = ROOT) -> pb.Replay:
+        record, report = self._past.get(key), self._report
+        is_whole = ROOT in self._past and not self._row.incomplete
+        if not (is_whole and record and records.is_finished(record)) or record.withheld:
+            why = "Only a call that was recorded whole, to its end, can be replayed."
+            return self._end(pb.REPLAY_VERDICT_SKIPPED, why)
+        if not (version := self._version_to_run(record.target, record)):
+            why = f"'{record.target}' is not a running agent whose own code is READ_ONLY."
+            return self._end(pb.REPLAY_VERDICT_SKIPPED, why)
+        limits = self._dispatcher.mesh.config.limits
+        call = records.call_again(record, self._past, self._row.id, self._row.actor, limits)
+        call.run.keeper, call.run.is_shadow = self, True
+        again = CallRecord(
+            input_json=record.input_json, served_by=record.served_by, version=record.version
+        )
+        try:
+            async with self._patience:
+                again.output_json = (
+                    await self._run(call, version, self._dispatcher.route)
+                ).output.decode()
+        except MeshError as error:
+            again.failure.MergeFrom(FailureFrame(**failures.to_frame_fields(error)))
+        except TimeoutError:
+            pass
+        if call.usage:
+            report.usage.MergeFrom(Usage(**vars(call.usage)))
+        return report if report.verdict else self._judge(record, again)
+
+    async def serve(self, call: Call, onward: Onward) -> Response:
+        assert call.parent
+        target, record = call.request.target, self._past.get(call.path)
+        self._asked[call.parent.call.path].add(call.path)
+        if target == CONTRACTS and not record:
+            return await onward(call)
+        if not (record or self._live):
+            raise self._stop_at_unknown(call, pb.REPLAY_VERDICT_DIVERGED, "")
+        if version := self._version_to_run(target, record):
+            return await self._run(call, version, onward)
+        if not record:
+            why = " It is not running, or not READ_ONLY, so it was not made."
+            raise self._stop_at_unknown(call, pb.REPLAY_VERDICT_SKIPPED, why)
+        if record.withheld:
+            self._stop(pb.REPLAY_VERDICT_SKIPPED, f"The route of '{target}' has `record: false`.")
+            raise Cancelled("The replay has ended.")
+        if not records.is_finished(record):  # Its caller gave it up, and should do so again.
+            await asyncio.sleep(min(_LONGEST_WAIT, record.elapsed_seconds + 0.1))
+            raise DeadlineExceeded(f"The record has no outcome for '{target}'.", service=target)
+        self._report.recalled += 1
+        return records.recall(record, self._row.id)
+
+    async def before_sending(self, call: Call, version: Version) -> None:
+        pass
+
+    def _version_to_run(self, name: str, record: CallRecord | None) -> Version | None:
+        catalog = self._dispatcher.mesh.catalog
+        if name not in catalog.services or (record and record.withheld):
+            return None
+        if self._live and name == self._live.name:
+            version = self._live
+        elif not record:
+            version = catalog.acting_stable(name)
+        elif record.is_agent and record.served_by == name and records.is_finished(record):
+            same = catalog.version(name, record.version)
+            version = same if same and same.usable else catalog.acting_stable(name)
+        else:
+            return None
+        return version if version.usable and version.contract.effects is Effects.READ_ONLY else None
+
+    async def _run(self, call: Call, version: Version, onward: Onward) -> Response:
+        call.request.version = version.number  # So that it goes to no fallback.
+        response = await onward(call)
+        if not self._live and (missed := self._unasked(call.path)):
+            place = records.place_of(call.path, self._past)
+            self._stop(
+                pb.REPLAY_VERDICT_DIVERGED,
+                f"At {place}: it did not make its recorded call to '{missed[0].target}'.",
+            )
+        return response
+
+    def _unasked(self, key: str) -> list[CallRecord]:
+        unasked = (each for each in self._children[key] if each.key not in self._asked[key])
+        return [each for each in unasked if records.is_finished(each) and each.target != CONTRACTS]
+
+    def _stop_at_unknown(
+        self, call: Call, verdict: "pb.ReplayVerdict.ValueType", more: str
+    ) -> Cancelled:
+        assert call.parent
+        target, place = call.request.target, " > ".join(call.ancestors)
+        like = next(
+            (it for it in self._unasked(call.parent.call.path) if it.target == target), None
+        )
+        if like and not self._report.verdict:
+            wanted = CallRecord(input_json=call.request.payload.decode(errors="replace"))
+            self._compare(f"{place} > {target}", CallRecord(input_json=like.input_json), wanted)
+        how = (
+            "with another input than the recorded one" if like else "which it did not in the record"
+        )
+        self._stop(verdict, f"At {place}: it called '{target}', {how}.{more}")
+        return Cancelled("The replay has ended.")
+
+    def _stop(self, verdict: "pb.ReplayVerdict.ValueType", message: str) -> None:
+        if not self._report.verdict:
+            self._end(verdict, message)
+            self._patience.reschedule(0)
+
+    def _judge(self, record: CallRecord, again: CallRecord) -> pb.Replay:
+        self._compare(record.target, CallRecord.FromString(record.SerializeToString()), again)
+        self._report.output_json, failure = again.output_json, again.failure
+        if failure.reason not in ("", record.failure.reason):
+            return self._end(pb.REPLAY_VERDICT_FAILED, f"{failure.reason}: {failure.message}")
+        if changed := [each.field for each in self._report.differences]:
+            return self._end(pb.REPLAY_VERDICT_CHANGED, f"It differs in {', '.join(changed[:5])}.")
+        return self._end(pb.REPLAY_VERDICT_SAME, "It ended as the record does.")
+
+    def _compare(self, place: str, old: CallRecord, new: CallRecord) -> None:
+        self._mask.learn(
+            new.input_json, new.output_json, names=self._live.secret_fields if self._live else ()
+        )
+        views.masked({"old": old, "new": new}, self._mask)
+        self._report.differences.extend(
+            itertools.islice(views.call_differences(place, old, new), _MOST_DIFFERENCES)
+        )
+
+    def _end(self, verdict: "pb.ReplayVerdict.ValueType", message: str) -> pb.Replay:
+        self._report.verdict, self._report.message = verdict, message
+        return self._report

@@ -1,0 +1,43 @@
+"""Keeps the journal within its age and size. An unfinished run is never removed."""
+
+import asyncio
+import contextlib
+import functools
+import time
+
+from skillway.database import Database
+from skillway.errors import StoreUnavailable
+from skillway_router.config.live import LiveConfig
+from skillway_router.config.model import JournalPolicy
+from skillway_router.journal.writer import Writer
+from skillway_router.store import runs
+
+INTERVAL = 60.0
+_LOOK_EVERY = 0.25
+
+
+async def keep_trimmed(database: Database, live: LiveConfig, writer: Writer) -> None:
+    trimmed_at, written = 0.0, 0
+    while True:
+        policy, now = live.config.journal, time.time()
+        is_filling = writer.bytes_written - written > policy.max_size / 20
+        if is_filling or now - trimmed_at > min(INTERVAL, policy.keep_for):
+            trimmed_at, written = now, writer.bytes_written
+            with contextlib.suppress(StoreUnavailable):  # The writer reports it.
+                await trim(database, policy, now)
+        await asyncio.sleep(_LOOK_EVERY)
+
+
+async def trim(database: Database, policy: JournalPolicy, now: float) -> None:
+    """In short transactions, between which runs are written."""
+    excess = await database.read(runs.total_size) - policy.max_size
+    while True:
+        doomed = []
+        for run_id, ended_at, size in await database.read(runs.oldest_finished):
+            if excess > 0 or ended_at < now - policy.keep_for:
+                doomed.append(run_id)
+                excess -= size
+        if not doomed:
+            return
+        await database.run(functools.partial(runs.remove, ids=doomed))
+        await database.run(functools.partial(runs.drop_leases, before=now - policy.lease))
