@@ -1,0 +1,1 @@
+"""What the skills that touch files share: confinement, safe reading, and snapshots."""
