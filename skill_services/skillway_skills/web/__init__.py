@@ -1,0 +1,1 @@
+"""What the skills that reach the web share."""
