@@ -1,0 +1,1 @@
+"""The databases that `sql_query` reads, each made read-only in its own way."""
