@@ -1,0 +1,1 @@
+"""Markdown and JSON, as people and models write them."""
