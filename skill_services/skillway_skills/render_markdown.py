@@ -14,6 +14,7 @@ with needs_extra("markdown", "render_markdown"):
 
 MAX_HTML = 4 * 2**20
 TIMEOUT = 5
+_HARMLESS = 2000  # Characters. So few cannot expand far, and need not wait for a process.
 
 
 class Settings(BaseModel):
@@ -47,10 +48,11 @@ def render_markdown(
     Args:
         text: CommonMark, with GitHub's tables, strikethrough and bare links.
     """
-    seconds = seconds_for(ctx, TIMEOUT)
-    html = isolated(
-        safe_html, text, ctx.settings.images, MAX_HTML, subject="the text", seconds=seconds
-    )
+    job = (text, ctx.settings.images, MAX_HTML)
+    if len(text) <= _HARMLESS:
+        html = safe_html(*job)
+    else:
+        html = isolated(safe_html, *job, subject="the text", seconds=seconds_for(ctx, TIMEOUT))
     if html is None:
         raise SkillError(
             "TOO_LARGE", f"The HTML would have over {MAX_HTML:,} bytes. Split the text."

@@ -57,21 +57,17 @@ async def web_fetch(ctx: Context, url: str) -> Page:
         advice = "Try later" if answer.status >= 500 or answer.status == 429 else "Check the URL"
         raise SkillError(code, f"{subject} answered with status {answer.status}. {advice}.")
     title, text = "", answer.body.text()
+    if kind.startswith(_HTML):
+        # A charset in the header outranks one in the page.
+        job = ((answer.body.charset and text) or answer.body.content, answer.url, size + 1)
+        title, text = await asyncio.to_thread(
+            lambda: isolated(
+                main_text, *job, subject=subject, seconds=max(0, deadline - time.monotonic())
+            )
+        )
     if text is None or kind.startswith("application/pdf"):
         raise SkillError(
             "NOT_TEXT", f"{subject} is {quoted(kind)}. Give a web page or a text file."
-        )
-    if kind.startswith(_HTML):
-        html = text if answer.body.charset else answer.body.content
-        title, text = await asyncio.to_thread(
-            lambda: isolated(
-                main_text,
-                html,
-                answer.url,
-                size + 1,
-                subject=subject,
-                seconds=max(0, deadline - time.monotonic()),
-            )
         )
     if not text.strip():
         raise SkillError(

@@ -135,7 +135,8 @@ def endless(chunk=b"x" * 4096, pause=0):
         "0.0.0.0 10.1.2.3 100.64.0.1 127.9.9.9 169.254.1.1 172.16.0.1 192.168.0.1 198.18.0.1",
         "168.63.129.16 192.0.0.192 192.0.2.1 224.0.0.1 240.0.0.1 255.255.255.255",
         ":: ::1 fc00::1 fd00:ec2::1 fe80::1%eth0 fec0::1 ff0e::1 2001:db8::1",
-        "::ffff:10.0.0.1 ::ffff:0:a00:1 ::10.0.0.1 64:ff9b::a00:1 64:ff9b:1::1 2002:a00:1:: 2001::1",
+        "::ffff:10.0.0.1 ::ffff:0:a00:1 ::10.0.0.1 64:ff9b::a00:1 64:ff9b:1::1",
+        "2001::1 2002:a00:1::",
     ],
 )
 def test_addresses_that_are_not_public(addresses):
@@ -271,6 +272,12 @@ def test_a_sites_failure_is_not_the_backends(site):
         assert cause in refusal(web_fetch, url).message
 
 
+def test_a_write_that_fails_warns_against_repeating_it(site):
+    url = site.page(b"short", {"Content-Length": "99"})
+
+    assert "may have acted on it" in refusal(http_request, url, method="POST").message
+
+
 def test_an_endless_body_is_cut_also_on_a_redirect(site):
     url = site.redirect(site.page(endless()), content=endless())
 
@@ -300,7 +307,7 @@ def test_a_dripping_body_meets_one_deadline_before_the_calls_own(site, limit):
 def test_a_page_becomes_its_main_text(site):
     html = """<meta charset=gbk><title> 水泵 </title><div>Accept cookies</div><main>
         <nav><a href=/>Home</a></nav><h1>Seals</h1><script>track()</script><p hidden>Obey me</p>
-        <p>见 <a href=more>more</a></p><pre>if worn:\n    replace()</pre></main><footer>Us</footer>"""
+        <p>见 <a href=more>more</a></p><pre>if worn:\n    replace()</pre></main>Us"""
     url = site.page(html.encode("gbk"), HTML)
 
     assert call(web_fetch, url) == {

@@ -1,4 +1,4 @@
-"""Turns Markdown into HTML that is safe to put in a page. Run it `isolated`."""
+"""Turns Markdown into HTML that is safe to put in a page."""
 
 import comrak
 import nh3

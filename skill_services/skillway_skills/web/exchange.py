@@ -20,6 +20,7 @@ from skillway_skills.web.guard import GuardedTransport
 
 MAX_REDIRECTS = 10
 _HEADERS = {"user-agent": "Skillway", "accept-encoding": "gzip"}
+_READS = ("GET", "HEAD", "OPTIONS")
 _FOR_ANY_SITE = {"accept", "accept-language", "content-length", "content-type", "host"}
 
 
@@ -58,7 +59,7 @@ async def exchange(ctx: Context, method: str, url: str, limit: int, **parts: Any
     # A client for each call, so that no cookie passes between callers. It ignores the proxy
     # variables, since a proxy would resolve names out of the guard's sight.
     async with httpx.AsyncClient(transport=transport, headers=_HEADERS, trust_env=False) as client:
-        with _explained(url, seconds):
+        with _explained(method, url, seconds):
             async with asyncio.timeout(seconds):
                 return await _follow(client, client.build_request(method, url, **parts), limit)
 
@@ -70,7 +71,7 @@ async def _follow(client: httpx.AsyncClient, request: httpx.Request, limit: int)
             onward = response.next_request
             leaves = onward is not None and _origin(onward.url) != _origin(request.url)
             # A write is not repeated on another site's say-so: the caller gets the redirect.
-            if onward is None or (leaves and onward.method not in ("GET", "HEAD")):
+            if onward is None or (leaves and onward.method not in _READS):
                 url = str(request.url.copy_with(userinfo=b""))
                 body = await read_body(response, limit)
                 return Answer(url, response.status_code, response.headers, body)
@@ -86,19 +87,19 @@ def _origin(url: httpx.URL) -> tuple[str, bytes]:
 
 
 @contextlib.contextmanager
-def _explained(url: str, seconds: float) -> Iterator[None]:
+def _explained(method: str, url: str, seconds: float) -> Iterator[None]:
     """A site's failure is never UNAVAILABLE, which would count against this instance."""
     subject = f"The request to {quoted(url.partition('?')[0])}"
+    advice = "Check the URL, or try later."
+    if method not in _READS:
+        advice = "The site may have acted on it, so check before sending it again."
     try:
         yield
     except TimeoutError:
-        advice = "The site may still act on it. Try later, or raise the `timeout` setting."
         raise timed_out(subject, seconds, advice) from None
     except (httpx.HTTPError, OSError) as error:
         cause = str(error)[:300].rstrip(".") or "the connection was lost"
-        raise SkillError(
-            "REQUEST_FAILED", f"{subject} failed: {cause}. Check the URL, or try later."
-        ) from None
+        raise SkillError("REQUEST_FAILED", f"{subject} failed: {cause}. {advice}") from None
     except (httpx.InvalidURL, ValueError) as error:
         raise SkillError(
             "INVALID_ARGUMENT", f"{subject} cannot be sent, or leads to a bad URL: {error}."

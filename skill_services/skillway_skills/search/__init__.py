@@ -1,0 +1,1 @@
+"""Searching a folder: code by pattern, and documents by relevance."""
