@@ -1,0 +1,84 @@
+"""Reads numbers as people write them: 1,234.5, 1.234,5, 1 234,5, (20), 20-, $5 and 12%."""
+
+import polars as pl
+
+from skillway_skills.tables.cells import Cells
+from skillway_skills.tables.hints import Mark
+
+_UNIT = r"[A-Z]{0,2}\p{Sc}|%|元|USD|EUR|GBP|CHF|JPY|CNY|RMB|kg|km|pcs"
+_PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?$"
+# Digits that name something: 007, a card or telephone number. As numbers they would change.
+_CODE = r"^(?:0[0-9]+|-?[0-9]{16,}|\+[0-9]{7,}|0[0-9][0-9 .-]*[ -][0-9]+)$"
+
+
+def _pattern(point: str, comma: str) -> str:
+    # Groups of two are Indian. An exponent needs a sign or a fraction, since 12E3 is a part number.
+    grouped = (
+        rf"[1-9][0-9]{{0,2}}(?:[{comma} '’][0-9]{{3}})+|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}"
+    )
+    whole = grouped if comma == "," else grouped.partition("|")[0]
+    fraction = rf"[{point}][0-9]+(?:[eE][+-]?[0-9]+)?"
+    return rf"^[+-]?(?:(?:[0-9]+|{whole})(?:{fraction}|[eE][+-][0-9]+)?|{fraction})$"
+
+
+_PATTERNS: dict[Mark, str] = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+class Numbers:
+    """A column that may be numbers, and what it shows of its decimal mark."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self._bare, self._units = cells.texts, pl.Series(dtype=pl.String)
+        self._plain = cells.texts.str.contains(_PLAIN).all()  # Most are, and need less work.
+        if not self._plain:
+            texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-")
+            self._units = texts.str.extract(f"({_UNIT})")
+            self._bare = (
+                texts.str.replace(rf"^([-+(]?)(?:{_UNIT}) ?", "$1")
+                .str.replace(rf" ?(?:{_UNIT})(\)?)$", "$1")
+                .str.replace(r"^\((.*)\)$|^(.*)-$", "-$1$2")
+            )
+        self._fits = {mark: self._bare.str.contains(each) for mark, each in _PATTERNS.items()}
+
+    @property
+    def likely(self) -> bool:
+        fitting = (self._fits["."] | self._fits[","]).sum()
+        return fitting * 2 > self._bare.count() and not self._bare.str.contains(_CODE).any()
+
+    @property
+    def mark(self) -> Mark | None:
+        """The one under which more cells make sense."""
+        point, comma = self._fits["."].sum(), self._fits[","].sum()
+        return None if point == comma else "." if point > comma else ","
+
+    @property
+    def unit(self) -> str | None:
+        return next(iter(self._units.drop_nulls()), None)
+
+    def under(self, mark: Mark) -> pl.Series:
+        """The values if `mark` is the decimal mark, with null for a cell that then has none."""
+        digits = self._bare
+        if mark == "," or not self._plain:
+            digits = digits.set(~self._fits[mark].fill_null(False), None)
+            digits = digits.str.replace_all(rf"[^0-9eE+{mark}-]", "").str.replace(",", ".")
+        if self.unit == "%":
+            digits += "e-2"  # Exact, as dividing is not.
+        values = digits.cast(pl.Float64, strict=False)
+        return values.set(values.is_infinite().fill_null(False), None)
+
+    def unclear(self, separators: str) -> pl.Series:
+        """Which cells have one of `separators`, and so depend on the mark."""
+        return self._bare.str.contains(f"[{separators}]") & self._fits["."]
+
+    def read(self, mark: Mark) -> pl.Series:
+        values = self.cells.check_read(self.under(mark), "number")
+        if self.unit:
+            # A bare 5 among dollars is dollars, but among percentages it could be 5% or 500%.
+            other = (
+                self._units.ne_missing(self.unit) if self.unit == "%" else self._units != self.unit
+            )
+            if (other := other & (values != 0)).any():
+                raise self.cells.refuse(other, f"among values in {self.unit}", "Use one unit")
+        whole = ((values % 1 == 0) & (values.abs() <= 2**53)).all()
+        return values.cast(pl.Int64) if whole else values
