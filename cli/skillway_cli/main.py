@@ -19,6 +19,7 @@ from skillway_cli.commands import (
     proto,
     rollout,
     running,
+    runs,
     services,
     validate,
 )
@@ -39,6 +40,7 @@ app.command()(mcp.mcp)
 app.command("list")(services.list_)
 app.command()(services.describe)
 app.add_typer(rollout.app, name="rollout")
+app.add_typer(runs.app, name="runs")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)
