@@ -11,6 +11,7 @@ from skillway.config.place import Place
 from skillway.config.yaml_file import read_yaml
 from skillway.hints import suggest
 from skillway.host.loader import split_target
+from skillway_agents.workflows.service import make_workflow, read_flow
 from skillway_agents.yaml_agent import make_agent
 
 _TEXT_KEYS = (*TEXT_KEYS, "system_prompt", "prompt")
@@ -36,7 +37,9 @@ def read_definitions(file: Path) -> tuple[dict[str, Any], Place]:
 def _services(
     values: dict[str, Any], top: Place, wanted: str | None
 ) -> Iterator[Service[..., Any]]:
-    if values.keys() & service_files.LONE_AGENT_KEYS:
+    if values.keys() & service_files.WORKFLOW_KEYS:
+        yield make_workflow(read_flow(values, top))
+    elif values.keys() & service_files.LONE_AGENT_KEYS:
         yield make_agent(values, top, top.file.stem)
     elif not isinstance(agents := values.get("agents"), dict):
         raise (top / "agents").fault("expected each agent's name, with its keys indented below it")

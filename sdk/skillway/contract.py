@@ -81,6 +81,7 @@ class Contract:
     descriptors: bytes = field(default=b"", repr=False)
     passes_through: bool = False
     policy: dict[str, Any] = field(default_factory=dict)
+    diagram: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         (check_route_name if self.passes_through else check_name)(self.name)
@@ -131,6 +132,7 @@ class Contract:
             rpc=self.rpc,
             descriptors=self.descriptors,
             policy_json=json.dumps(self.policy) if self.policy else "",
+            diagram=self.diagram,
         )
         if self.timeout is not None:
             message.timeout.FromTimedelta(timedelta(seconds=self.timeout))
@@ -154,6 +156,7 @@ class Contract:
             descriptors=message.descriptors,
             passes_through=message.kind == contract_pb2.KIND_PASS_THROUGH,
             policy=json.loads(message.policy_json or "{}"),
+            diagram=message.diagram,
         )
 
     def outline(self) -> dict[str, Any]:

@@ -40,3 +40,10 @@ def format_duration(seconds: float) -> str:
 Duration = Annotated[
     float, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
 ]
+
+
+def _parse_delay(value: object) -> float:
+    return 0.0 if re.fullmatch(r"0+(\.0*)? ?(ms|s|m|h|d)?", str(value)) else parse_duration(value)
+
+
+Delay = Annotated[float, BeforeValidator(_parse_delay)]  # Which may also be zero.

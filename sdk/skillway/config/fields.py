@@ -126,11 +126,19 @@ def _key_hint(key: str, *, cut_short: bool) -> str:
     return suggest(key, (name for name in _KEYWORDS if not name.startswith("$")))
 
 
-def _json_value(value: Any, place: Place) -> Any:
+def json_value(value: Any) -> Any:
+    """Raises `ValueError` for what YAML has and JSON lacks, such as `.inf`."""
     try:
         return json.loads(json.dumps(value, allow_nan=False))
     except (ValueError, TypeError):
-        raise place.fault("JSON has no such value") from None
+        raise ValueError("JSON has no such value") from None
+
+
+def _json_value(value: Any, place: Place) -> Any:
+    try:
+        return json_value(value)
+    except ValueError as error:
+        raise place.fault(str(error)) from None
 
 
 def _check(schema: JsonSchema, place: Place) -> None:

@@ -1,6 +1,6 @@
 """What the sections of a configuration are made of."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import ErrorDetails
@@ -48,17 +48,19 @@ class UnknownKey(ValueError):
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True)
+    null_is_a_value: ClassVar[frozenset[str]] = frozenset()  # For these keys.
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return {} if values is None else values
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in values:
-            if key not in cls.model_fields:
-                raise UnknownKey(key, list(cls.model_fields))
+            if key not in known:
+                raise UnknownKey(key, known)
         # A key with nothing after it, such as `routes:` above commented lines, is a key unset.
-        return {key: value for key, value in values.items() if value is not None}
+        return {k: v for k, v in values.items() if v is not None or k in cls.null_is_a_value}
 
 
 def fault_of(error: ErrorDetails) -> tuple[tuple[str | int, ...], str]:

@@ -98,6 +98,7 @@ class Contract(_message.Message):
     RPC_FIELD_NUMBER: _builtins.int
     DESCRIPTORS_FIELD_NUMBER: _builtins.int
     POLICY_JSON_FIELD_NUMBER: _builtins.int
+    DIAGRAM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """What callers ask for: a letter, then up to 62 letters, digits, `_` or `-`."""
     version: _builtins.str
@@ -129,6 +130,8 @@ class Contract(_message.Message):
     """A JSON object with any of a route's `rate_limit`, `budget`, `durable` and
     `record`. Each applies unless the route has its own.
     """
+    diagram: _builtins.str
+    """For a workflow: its steps, as a Mermaid flowchart."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Free labels."""
@@ -160,10 +163,11 @@ class Contract(_message.Message):
         rpc: _builtins.str = ...,
         descriptors: _builtins.bytes = ...,
         policy_json: _builtins.str = ...,
+        diagram: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "descriptors", b"descriptors", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "policy_json", b"policy_json", "rpc", b"rpc", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "descriptors", b"descriptors", "diagram", b"diagram", "effects", b"effects", "input_schema_json", b"input_schema_json", "kind", b"kind", "max_concurrency", b"max_concurrency", "name", b"name", "output_schema_json", b"output_schema_json", "policy_json", b"policy_json", "rpc", b"rpc", "tags", b"tags", "timeout", b"timeout", "uses", b"uses", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,90 @@
+"""Places in a run's data, such as `context.hits[0].title`, and how to read and write them."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, PlainValidator
+
+from skillway.hints import field_path, quoted, suggest
+
+Path = tuple[str | int, ...]
+
+PAYLOAD: Path = ("trigger", "payload")
+WRITABLE = ("context", "output")
+ERROR_FIELDS = ("reason", "message", "service")
+MISSING: Any = object()
+
+_NAME = r"[^.\[\]{}$\s](?:[^.\[\]{}]*[^.\[\]{}\s])?"
+_PATH = re.compile(rf"{_NAME}(?:\.{_NAME}|\[\d+]){{0,31}}")
+_ABOUT_A_STEP = [("status",), ("error",), *(("error", name) for name in ERROR_FIELDS)]
+
+
+def parse(written: object) -> Path:
+    if not isinstance(written, str) or len(written) > 1024 or not _PATH.fullmatch(written):
+        raise ValueError(
+            f"{quoted(str(written))} is not a path: write names with dots between them, "
+            "such as context.hits[0].title, with no braces or expressions"
+        )
+    first, *rest = re.findall(r"[^.\[\]]+", written)
+    return (first, *(int(key) if re.fullmatch(r"0|[1-9][0-9]*", key) else key for key in rest))
+
+
+def _readable(path: Path) -> Path:
+    roots = ("trigger.payload", *WRITABLE, "item", "steps")
+    if path[0] == "steps" and path[2:] not in _ABOUT_A_STEP:
+        raise ValueError(
+            "of a step, read steps.ID.status or steps.ID.error, which has "
+            f"{', '.join(ERROR_FIELDS)}. Pass its output on through `context`"
+        )
+    if path[0] not in roots[1:] and path[:2] != PAYLOAD:
+        raise ValueError(
+            f"a path cannot begin with '{field_path(path[:2])}'. For a constant, use `value`. "
+            + suggest(str(path[0]), roots)
+        )
+    return path
+
+
+def _without_positions(path: Path) -> Path:
+    if any(isinstance(key, int) for key in path):
+        raise ValueError("a list is written whole, not by position")
+    return path
+
+
+def _writable(path: Path) -> Path:
+    if path[0] not in WRITABLE:
+        raise ValueError(f"write under `context` or `output`, as in context.{field_path(path)}")
+    return _without_positions(path)
+
+
+FieldPath = Annotated[Path, PlainValidator(parse, json_schema_input_type=str)]
+InputKey = Annotated[FieldPath, AfterValidator(_without_positions)]
+Readable = Annotated[FieldPath, AfterValidator(_readable)]
+Writable = Annotated[FieldPath, AfterValidator(_writable)]
+
+
+def is_under(path: Path, top: Path) -> bool:
+    return path[: len(top)] == top
+
+
+def overlap(one: Path, other: Path) -> bool:
+    return is_under(one, other) or is_under(other, one)
+
+
+def get(value: Any, path: Path) -> Any:
+    """`MISSING` if nothing is there."""
+    for key in path:
+        if isinstance(value, dict):
+            value = value.get(str(key), MISSING)
+        elif isinstance(value, list) and isinstance(key, int) and key < len(value):
+            value = value[key]
+        else:
+            return MISSING
+    return value
+
+
+def put(tree: Any, path: Path, value: Any) -> Any:
+    """A tree with `value` at `path`. It shares the rest with `tree`, which is left as it was."""
+    if not path:
+        return value
+    members = tree if isinstance(tree, dict) else {}
+    return {**members, path[0]: put(members.get(path[0]), path[1:], value)}
