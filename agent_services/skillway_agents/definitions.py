@@ -21,12 +21,10 @@ _AS_TEXT = [(*above, key) for above in ((), ("agents", "*")) for key in _TEXT_KE
 def load_definitions(target: str) -> dict[str, Service[..., Any]]:
     """The services of `FILE`, or the one that `FILE:NAME` picks, by name. Raises `SetupError`."""
     source, wanted = split_target(target)
-    values, top = read_definitions(Path(source))
-    services = {each.contract.name: each for each in _services(values, top, wanted)}
-    if wanted is not None and wanted not in services:
-        known = services or values.get("agents") or ()
-        raise SetupError(f"{source} has no service '{wanted}'. {suggest(wanted, known)}")
-    return services
+    found = {each[0]: each for each in sections(*read_definitions(Path(source)))}
+    if wanted is not None and wanted not in found:
+        raise SetupError(f"{source} has no service '{wanted}'. {suggest(wanted, found)}")
+    return {name: _make(*each) for name, each in found.items() if wanted in (None, name)}
 
 
 def read_definitions(file: Path) -> tuple[dict[str, Any], Place]:
@@ -34,18 +32,20 @@ def read_definitions(file: Path) -> tuple[dict[str, Any], Place]:
     return values, Place(file, lines)
 
 
-def _services(
-    values: dict[str, Any], top: Place, wanted: str | None
-) -> Iterator[Service[..., Any]]:
-    if values.keys() & service_files.WORKFLOW_KEYS:
-        yield make_workflow(read_flow(values, top))
-    elif values.keys() & service_files.LONE_AGENT_KEYS:
-        yield make_agent(values, top, top.file.stem)
+def sections(values: dict[str, Any], top: Place) -> Iterator[tuple[str, Any, Place]]:
+    """The name, keys and place of each service in a file."""
+    if values.keys() & {*service_files.WORKFLOW_KEYS, *service_files.LONE_AGENT_KEYS}:
+        yield str(values.get("name") or top.file.stem), values, top
     elif not isinstance(agents := values.get("agents"), dict):
         raise (top / "agents").fault("expected each agent's name, with its keys indented below it")
     else:
         for name, section in agents.items():
             if isinstance(section, dict) and section.get("name", name) != name:
                 raise (top / "agents" / name / "name").fault("its key is its name. Remove this")
-            if wanted in (None, name):
-                yield make_agent(section, top / "agents" / name, name)
+            yield name, section, top / "agents" / name
+
+
+def _make(name: str, values: Any, place: Place) -> Service[..., Any]:
+    if service_files.is_workflow(values):
+        return make_workflow(read_flow(values, place), name)
+    return make_agent(values, place, name)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from skillway import tasks
 from skillway.contract import Contract, parse_version
@@ -11,6 +11,7 @@ from skillway.errors import SetupError
 from skillway.hints import suggest
 from skillway.processes import Nursery
 from skillway_cli import output
+from skillway_cli.definition_review import DefinitionReview
 from skillway_cli.supervisor.planner import Plan, Planner
 from skillway_router.config.layers import Layers, Loaded
 from skillway_router.config.mcp import server_of
@@ -69,8 +70,12 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     discovery = loaded.config.discovery
     # What is missing here may be running elsewhere, or be in a file that did not load.
     incomplete = discovery.addresses or discovery.dns or discovery.kubernetes or plan.errors
+    definitions = DefinitionReview(plan)
     if known:
-        (report.warnings if incomplete else report.errors).extend(_missing_names(known, loaded))
+        missing = _missing_names(known, loaded, definitions)
+        (report.warnings if incomplete else report.errors).extend(missing)
+    for each in definitions.problems({name: _serving(name, known, loaded) for name in known}):
+        (report.errors if each.is_certain else report.warnings).append(str(each))
     cycles = (
         dependencies.find_cycle(each, lambda name: known.get(name, ())) for each in plan.contracts
     )
@@ -83,6 +88,7 @@ def review(plan: Plan, loaded: Loaded) -> Report:
     for certain, problem in _unfit_fallbacks(known, loaded):
         (report.errors if certain else report.warnings).append(problem)
     report.warnings += _breaking_weights(known, loaded)
+    report.warnings += _unpriced_budgets(known, loaded)
     report.warnings += _idle_mcp_routes(known, loaded)
     return report
 
@@ -105,18 +111,53 @@ def _idle_mcp_routes(known: dict[str, list[Contract]], loaded: Loaded) -> Iterat
             yield f"{where}: an MCP server's route takes only `effects`. Set it for {name}_TOOL."
 
 
-def _missing_names(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
+def _serving(name: str, known: dict[str, list[Contract]], loaded: Loaded) -> Contract:
+    """The version that gets the most calls, with the effects of all that it uses."""
+    weights = loaded.config.route(name).weights
+    contract = max(known[name], key=lambda each: weights.get(each.version, 0))
+    effects = dependencies.total_effects(contract, lambda used: known.get(used, ()))
+    return replace(contract, effects=effects)
+
+
+def _unpriced_budgets(known: dict[str, list[Contract]], loaded: Loaded) -> Iterator[str]:
+    for name, contracts in known.items():
+        budget = loaded.config.route(name).budget
+        written = [vars(budget)] if budget else [it.policy.get("budget", {}) for it in contracts]
+        if not any(each.get("cost") for each in written):
+            continue
+        beneath = [name]
+        for each in beneath:  # Which grows meanwhile.
+            route, versions = loaded.config.route(each), known.get(each, ())
+            used = [*route.fallback, *(used for version in versions for used in version.uses)]
+            beneath += [it for it in dict.fromkeys(used) if it not in beneath]
+            if not route.prices and any(map(_is_a_model, versions)):
+                yield (
+                    f"'{name}' has a budget.cost, which the model '{each}' does not count against. "
+                    f"Give routes.{each}.prices."
+                )
+
+
+def _is_a_model(contract: Contract) -> bool:
+    takes, gives = (
+        it.get("properties", ()) for it in (contract.input_schema, contract.output_schema)
+    )
+    return not contract.is_agent and "messages" in takes and "message" in gives
+
+
+def _missing_names(
+    known: dict[str, list[Contract]], loaded: Loaded, definitions: DefinitionReview
+) -> Iterator[str]:
     def absent(name: str) -> str:
         return f"'{name}', which the project does not have. {suggest(name, known)}"
 
     def is_missing(name: str) -> bool:
         return name not in known and not server_of(name, loaded.config.mcp_servers)
 
-    for contracts in known.values():
-        for contract in contracts:
-            yield from (
-                f"{contract.label} uses {absent(n)}" for n in contract.uses if is_missing(n)
-            )
+    for contract in (each for contracts in known.values() for each in contracts):
+        mentions = [(name, f"{at}: ") for name, at in definitions.mentions.get(contract.label, ())]
+        for name, where in mentions or [(name, "") for name in contract.uses]:
+            if is_missing(name):
+                yield f"{where}{contract.label} uses {absent(name)}"
     for name, route in loaded.config.routes.items():
         if route.backends or "." in name:  # A pass-through, which runs elsewhere.
             continue

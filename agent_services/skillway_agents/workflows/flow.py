@@ -90,6 +90,12 @@ class Node:
         place = self.place / ("set" if self.step.set else "outputs")
         return ((each.to, place / n / "to") for n, each in enumerate(self.step.writes))
 
+    def mentions(self) -> Iterator[tuple[str, Place]]:
+        """Its service, and then its fallbacks."""
+        fallbacks = self.place / "error_handling" / "fallback"
+        for position, name in enumerate(self.step.services):
+            yield name, fallbacks / (position - 1) if position else self.place / "agent"
+
 
 class Flow:
     """Raises `SetupError`."""
@@ -148,9 +154,8 @@ class Flow:
                 self._check_id(str(source.path[1]), place)
             elif source.path[0] == "item" and (not step.for_each or source is step.for_each):
                 raise place.fault("`item` is only for the inputs of a step with `for_each`")
-        for position, name in enumerate(step.error_handling.fallback):
+        for name, place in list(node.mentions())[1:]:
             if name == step.agent:
-                place = node.place / "error_handling" / "fallback" / position
                 raise place.fault(f"'{name}' cannot be its own fallback. Use `retry`")
 
     def _check_loops(self) -> None:
@@ -176,6 +181,6 @@ def _check_writers(fork: Node) -> None:
         for (one, first), (other, second) in itertools.product(earlier, later):
             if paths.overlap(one, other):
                 raise second.fault(
-                    f"two parallel branches write {field_path(max(one, other, key=len))}: "
+                    f"two parallel branches write {field_path(other)}: "
                     f"this one, and the one on line {first.line}. Give each a place of its own"
                 )

@@ -61,6 +61,27 @@ class History:
                     if each.target != END:
                         ahead.append(node.lane.nodes[each.target])
 
+    def can_run(self, node: Node) -> bool:
+        return not self.always(node, lambda _: False)
+
+    def may_follow_failure(self, node: Node) -> bool:
+        """Whether a loop can bring `node` round again after it has failed."""
+        earlier: set[Status] = set()
+
+        def note(visit: Visit) -> bool:
+            if visit.node is node:
+                earlier.add(visit.status)
+            return visit.node is node
+
+        self.always(node, note)
+        return "failed" in earlier
+
+    def has_failed(self, node: Node | None, name: str) -> bool:
+        """Whether the step `name` has failed on every route to `node`."""
+        return self.always(
+            node, lambda visit: (visit.node.step.id, visit.status) == (name, "failed")
+        )
+
     def always(self, node: Node | None, settles: Callable[[Visit], bool]) -> bool:
         """Whether every route to `node`, or to the end, has a visit that `settles` accepts.
 

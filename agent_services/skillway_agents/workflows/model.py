@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -89,6 +90,8 @@ class ForEach(Section):
     path: Readable = Field(alias="from")
     max_items: Positive = 100
     concurrency: Positive = 8
+
+    is_needed: ClassVar[bool] = True
 
 
 class Condition(Section):
@@ -196,7 +199,7 @@ class Step(Section):
         return [self.agent, *self.error_handling.fallback] if self.agent else []
 
     @property
-    def writes(self) -> "list[Output] | list[Assignment]":
+    def writes(self) -> Sequence[Output | Assignment]:
         return self.outputs or self.set
 
 

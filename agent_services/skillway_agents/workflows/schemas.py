@@ -1,6 +1,6 @@
 """A workflow's schemas: those that it declares, or else what its paths imply."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 from skillway.config.fields import object_schema
@@ -13,9 +13,13 @@ from skillway_agents.workflows.paths import PAYLOAD, Path
 
 
 def input_schema(flow: Flow) -> JsonSchema:
+    if flow.workflow.inputs is None:
+        return implied_input_schema(flow)
+    return flow.workflow.input_schema(flow.place)
+
+
+def implied_input_schema(flow: Flow) -> JsonSchema:
     """A field is required if every route reads it. Its type is for the services to judge."""
-    if flow.workflow.inputs is not None:
-        return flow.workflow.input_schema(flow.place)
     leaves: dict[Path, JsonSchema] = {}
     for source, _ in (each for node in flow.nodes.values() for each in node.reads()):
         if paths.is_under(source.path, PAYLOAD):
@@ -34,7 +38,7 @@ def output_schema(flow: Flow) -> JsonSchema:
     """A field is required if every route writes it."""
     if flow.workflow.outputs is not None:
         return object_schema(flow.workflow.outputs, flow.place / "outputs")
-    written = [each.to for node in flow.nodes.values() for each in node.step.writes]
+    written = {to: None for node in flow.nodes.values() for to, _ in node.writes()}
     # Not beneath a value that is written whole, which may turn out to be anything.
     leaves = [to for to in written if not any(to[:n] in written for n in range(2, len(to)))]
     history = History(flow)
@@ -49,8 +53,7 @@ def output_schema(flow: Flow) -> JsonSchema:
 
 def _needs(path: Path, visit: Visit) -> bool:
     return visit.status != "skipped" and any(
-        paths.is_under(source.path, path) and (isinstance(source, ForEach) or source.is_needed)
-        for source, _ in visit.node.reads()
+        paths.is_under(source.path, path) and source.is_needed for source, _ in visit.node.reads()
     )
 
 
@@ -60,15 +63,11 @@ def _writes(path: Path, visit: Visit) -> bool:
 
 def _tree(top: Path, leaves: dict[Path, JsonSchema], is_sure: Callable[[Path], bool]) -> JsonSchema:
     below = {path: leaf for path, leaf in leaves.items() if paths.is_under(path, top)}
-    names = _names(path[len(top)] for path in below if path != top)
+    keys = dict.fromkeys(path[len(top)] for path in below if path != top)
+    names = [key for key in keys if isinstance(key, str)]  # A number may be a position in a list.
     schema = dict(below.get(top, {}))
     if names:
         schema["properties"] = {name: _tree((*top, name), below, is_sure) for name in names}
     if required := [name for name in names if is_sure((*top, name))]:
         schema |= {"type": "object", "required": required}
     return schema
-
-
-def _names(keys: Iterable[str | int]) -> list[str]:
-    """A number may be a position in a list, so it says nothing of an object's fields."""
-    return [key for key in dict.fromkeys(keys) if isinstance(key, str)]

@@ -18,12 +18,12 @@ def read_flow(values: Any, place: Place) -> Flow:
     return Flow(place.checked(Workflow, values), place)
 
 
-def make_workflow(flow: Flow) -> DeclaredService:
+def make_workflow(flow: Flow, name: str) -> DeclaredService:
     """Raises `SetupError`."""
     workflow = flow.workflow
     try:
         contract = Contract(
-            name=workflow.name or flow.place.file.stem,
+            name=name,
             version=workflow.version,
             description=workflow.description.strip(),
             tags=tuple(workflow.tags),

@@ -9,6 +9,7 @@ import typer
 
 from skillway.admin import Admin
 from skillway.contract import Contract, JsonSchema
+from skillway.errors import SetupError
 from skillway.hints import sketch
 from skillway.v1 import directory_pb2 as pb
 from skillway_cli import output
@@ -41,16 +42,39 @@ def list_(router: options.RouterAddress = None, as_json: options.AsJson = False)
 
 
 def describe(
-    name: Annotated[str, typer.Argument(help="The service.")],
+    name: Annotated[str, typer.Argument(help="The service, or with --mermaid a workflow's file.")],
     router: options.RouterAddress = None,
     as_json: options.AsJson = False,
+    mermaid: Annotated[bool, typer.Option("--mermaid", help="Draw a workflow.")] = False,
 ) -> None:
     """Show a service's contract and instances."""
+    if mermaid:
+        if as_json:
+            raise SetupError("Give --mermaid or --json, not both.")
+        output.say(_diagram(name, router))
+        return
     service = Admin(options.find_router(router)).describe(name)
     if as_json:
         output.print_message(service)
     else:
         output.say("\n\n".join("\n".join(_describe(each, service)) for each in service.versions))
+
+
+def _diagram(name: str, router: str | None) -> str:
+    """Of a file's workflow, or of the running version that gets the most calls."""
+    from skillway.config.service_files import is_yaml
+    from skillway.host.loader import split_target
+
+    if is_yaml(split_target(name)[0]):
+        from skillway_agents.definitions import load_definitions
+
+        diagrams = [each.contract.diagram for each in load_definitions(name).values()]
+    else:
+        versions = Admin(options.find_router(router)).describe(name).versions
+        diagrams = [each.contract.diagram for each in sorted(versions, key=lambda it: -it.share)]
+    if not any(diagrams):
+        raise SetupError(f"{name} is not a workflow, so it has no steps to draw.")
+    return next(filter(None, diagrams))
 
 
 def _state(instance: pb.InstanceStatus) -> str:

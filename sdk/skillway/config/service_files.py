@@ -18,6 +18,10 @@ def is_yaml(source: str) -> bool:
     return source.endswith((".yaml", ".yml")) and not layout.is_manifest(Path(source).name)
 
 
+def is_workflow(values: object) -> bool:
+    return isinstance(values, dict) and bool(values.keys() & WORKFLOW_KEYS)
+
+
 def is_service_file(path: Path) -> bool:
     """For a YAML file that someone named. One that does not parse says why when it is loaded."""
     from skillway.config.yaml_file import read_yaml  # A Python service starts faster without.

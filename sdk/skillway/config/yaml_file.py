@@ -1,10 +1,13 @@
 """Reads a YAML file, and remembers the line of every key."""
 
+import re
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -13,7 +16,10 @@ from skillway.errors import SetupError
 KeyPath = tuple[str | int, ...]
 
 MAX_FILE_BYTES = 2**20
-MAX_VALUES = 100_000  # Aliases can make a short file expand without end.
+# With its aliases expanded, since those can make a short file grow without end.
+MAX_VALUES = 30_000
+MAX_CHARACTERS = 4 * MAX_FILE_BYTES
+MAX_DEPTH = 100
 _TAG = "tag:yaml.org,2002:"
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
@@ -23,6 +29,7 @@ def read_yaml(
 ) -> tuple[dict[str, Any], dict[KeyPath, int]]:
     """Under the paths `as_text`, where "*" is any key, numbers and switches stay as typed."""
     yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _BoundedComposer
     lines: dict[KeyPath, int] = {}
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -30,6 +37,7 @@ def read_yaml(
         text = path.read_bytes()
         if (root := yaml.compose(text)) is None:
             return {}, lines
+        _check_expansion(root)
         _index(root, (), lines, as_text)
         data = yaml.constructor.construct_document(root)
     except OSError as error:
@@ -39,12 +47,44 @@ def read_yaml(
     except YAMLError as error:
         raise SetupError(f"{path} is not text. Save it as UTF-8.") from error
     except (RecursionError, OverflowError):
-        raise SetupError(f"{path} nests too deeply, or its aliases expand too far.") from None
+        raise SetupError(
+            f"{path} nests too deeply, or its aliases expand too far, or it has over "
+            f"{MAX_VALUES:,} keys and values."
+        ) from None
     except (ValueError, TypeError) as error:
         raise SetupError(f"{path}: {error}.") from error
     if not isinstance(data, dict | None):
         raise SetupError(f"{path}:1: expected keys such as {usual_keys}.")
     return data or {}, lines
+
+
+class _BoundedComposer(Composer):
+    """Gives up early, as parsing a megabyte of tiny values would take half a minute."""
+
+    _count = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES:
+            raise OverflowError
+        return super().compose_node(parent, index)
+
+
+def _check_expansion(root: Node) -> None:
+    level, values, characters = [root], 0, 0
+    for _ in range(MAX_DEPTH):
+        below: list[Node] = []
+        for node in level:
+            if isinstance(node, ScalarNode):
+                characters += len(node.value)
+            else:
+                below += chain(*node.value) if isinstance(node, MappingNode) else node.value
+            if values + len(below) > MAX_VALUES or characters > MAX_CHARACTERS:
+                raise OverflowError
+        if not (level := below):
+            return
+        values += len(level)
+    raise RecursionError
 
 
 def _explain(error: MarkedYAMLError, text: bytes) -> str:
@@ -68,8 +108,6 @@ def _explain(error: MarkedYAMLError, text: bytes) -> str:
 def _index(
     node: Node, path: KeyPath, lines: dict[KeyPath, int], as_text: Collection[KeyPath]
 ) -> None:
-    if len(lines) > MAX_VALUES:
-        raise OverflowError
     if isinstance(node, MappingNode):
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
@@ -84,6 +122,12 @@ def _index(
             _index(item, (*path, position), lines, as_text)
     elif node.tag == _TAG + "timestamp":
         node.tag = _TAG + "str"  # Settings travel as JSON, which has no dates.
+    elif (
+        node.tag == _TAG + "float"
+        and path[-1:] == ("version",)
+        and re.fullmatch(r"\d+\.\d+0", node.value)
+    ):
+        node.tag = _TAG + "str"  # In any section, 1.10 is not 1.1.
     elif node.tag not in (_TAG + "null", _TAG + "str") and any(
         _is_under(path, it) for it in as_text
     ):
