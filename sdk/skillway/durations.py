@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.hints import quoted
@@ -37,13 +37,14 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / _UNITS[unit]:g}{unit}"
 
 
-Duration = Annotated[
-    float, BeforeValidator(parse_duration), PlainSerializer(format_duration, when_used="json")
-]
-
-
 def _parse_delay(value: object) -> float:
     return 0.0 if re.fullmatch(r"0+(\.0*)? ?(ms|s|m|h|d)?", str(value)) else parse_duration(value)
 
 
-Delay = Annotated[float, BeforeValidator(_parse_delay)]  # Which may also be zero.
+_Written = float | Annotated[str, Field(pattern=rf"^\s*({_SECONDS}|({_PART}){{1,4}})\s*$")]
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration, json_schema_input_type=_Written),
+    PlainSerializer(format_duration, when_used="json"),
+]
+Delay = Annotated[float, BeforeValidator(_parse_delay, json_schema_input_type=_Written)]  # Or zero.

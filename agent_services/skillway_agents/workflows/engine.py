@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
-from skillway import Context, tasks
+from skillway import Context
 from skillway.errors import LimitExceeded, MeshError, OutcomeUnknown, ServiceFailed
 from skillway.hints import field_path, quoted
 from skillway_agents.workflows import paths
@@ -72,8 +72,8 @@ class _Walk:
             await self._fork(node.branches)
         else:
             await asyncio.sleep(0)  # A loop of such steps must still hear of its deadline.
-        for assignment in step.set:
-            self._write(step, assignment, state.read(assignment, step))
+        for assignment, value in [(each, state.read(each, step)) for each in step.set]:
+            self._write(step, assignment, value)
         await self._conclude(step, "succeeded")
         return node.onward
 
@@ -126,7 +126,8 @@ class _Walk:
                 f"({each.max_items:,}) of step '{step.id}'. Send fewer, or raise that."
             )
         inputs = [_input(step, self.state.with_item(item)) for item in items]
-        async with tasks.background() as calls:
+        calls: list[asyncio.Task[Result]] = []
+        async with asyncio.TaskGroup() as group:
             for position, input in enumerate(inputs):
                 # Waiting for the oldest call, and not for any, fixes which items follow a failure.
                 if position >= each.concurrency:
@@ -135,8 +136,8 @@ class _Walk:
                         handling.value is None or not handling.catches(oldest)
                     ):
                         break
-                calls.append(asyncio.create_task(self._send(node, input)))
-            return [await call for call in calls]
+                calls.append(group.create_task(self._send(node, input)))
+        return [call.result() for call in calls]
 
     async def _fork(self, lanes: list[Lane]) -> None:
         walks = [_Walk(self._ctx, self.state.branch()) for _ in lanes]

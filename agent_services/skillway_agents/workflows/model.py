@@ -5,7 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from skillway.config.fields import json_value
 from skillway.config.heading import Heading
@@ -32,13 +39,13 @@ def _check_id(name: str) -> str:
     return name
 
 
-def _listed(example: str) -> BeforeValidator:
-    def check(value: object) -> object:
+def _listed(example: str) -> WrapValidator:
+    def check(value: object, validate: ValidatorFunctionWrapHandler) -> object:
         if not isinstance(value, list):
             raise ValueError(f"expected a list, with a dash before each entry: `- {example}`")
-        return value
+        return validate(value)
 
-    return BeforeValidator(check)
+    return WrapValidator(check)
 
 
 StepId = Annotated[str, AfterValidator(_check_id)]

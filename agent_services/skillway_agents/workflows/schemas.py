@@ -31,7 +31,7 @@ def implied_input_schema(flow: Flow) -> JsonSchema:
                 }
     history = History(flow)
     schema = _tree(PAYLOAD, leaves, lambda path: history.always(None, partial(_needs, path)))
-    return {"type": "object", "properties": {}, **schema, "additionalProperties": True}
+    return {"properties": {}, **schema, "type": "object", "additionalProperties": True}
 
 
 def output_schema(flow: Flow) -> JsonSchema:

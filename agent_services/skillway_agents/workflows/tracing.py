@@ -46,7 +46,7 @@ class Tracer:
         self.history = History(flow)
         self._flow, self._contracts = flow, contracts
         is_declared = flow.workflow.inputs is not None
-        self._payload = Shape.of(schemas.input_schema(flow)) if is_declared else ANYTHING
+        self._payload = Shape.of(schemas.input_schema(flow)) if is_declared else OBJECT
 
     def output_of(self, node: Node) -> Shape:
         contract = self._contracts.get(node.step.agent or "")
