@@ -34,6 +34,8 @@ def read_definitions(file: Path) -> tuple[dict[str, Any], Place]:
 
 def sections(values: dict[str, Any], top: Place) -> Iterator[tuple[str, Any, Place]]:
     """The name, keys and place of each service in a file."""
+    if not values:
+        raise top.fault("it is empty. Give `agents:`, or a workflow's `steps:`")
     if values.keys() & {*service_files.WORKFLOW_KEYS, *service_files.LONE_AGENT_KEYS}:
         yield str(values.get("name") or top.file.stem), values, top
     elif not isinstance(agents := values.get("agents"), dict):

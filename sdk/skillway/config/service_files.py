@@ -42,6 +42,7 @@ def looks_like_services(path: Path) -> bool:
             text = file.read(2**20).replace(b"\0", b"").decode("ascii", "ignore")
     except OSError:
         return False
+    text = "\n".join(text.splitlines())  # Whatever ends its lines.
     return any(
         re.search(rf"^\W?{top}\W? *:", text, re.MULTILINE) and re.search(rf"\b{inner}\W? *:", text)
         for top, inner in _TELLTALES
