@@ -49,15 +49,14 @@ class History:
     def __init__(self, flow: Flow) -> None:
         self._main = flow.main
         self.reachable: set[Node] = set()
-        self._arrivals: dict[tuple[Lane, str], dict[tuple[Node, Status | None], None]]
-        self._arrivals = defaultdict(dict)
+        self._arrivals: dict[tuple[Lane, str], list[tuple[Node, Status | None]]] = defaultdict(list)
         ahead = [flow.nodes[flow.main.entry]]
         while ahead:
             if (node := ahead.pop()) not in self.reachable:
                 self.reachable.add(node)
                 ahead += [lane.nodes[lane.entry] for lane in node.branches]
                 for each in node.exits:
-                    self._arrivals[node.lane, each.target][node, each.status] = None
+                    self._arrivals[node.lane, each.target].append((node, each.status))
                     if each.target != END:
                         ahead.append(node.lane.nodes[each.target])
 

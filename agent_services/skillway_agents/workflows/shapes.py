@@ -49,8 +49,11 @@ class Shape:
             members = [target if node["$ref"].startswith("#/") else {}]
         if not members or "type" in node:
             yield node
-        for member in members if members and "type" not in node else ():
-            yield from self._part(member).options(depth + 1) if depth < _MAX_DEPTH else [{}]
+        elif depth >= _MAX_DEPTH:
+            yield {}
+        else:
+            for member in members:
+                yield from self._part(member).options(depth + 1)
 
     @property
     def values(self) -> list[Any] | None:
@@ -103,11 +106,10 @@ class Shape:
     def _accepts(self, value: Any) -> bool:
         definitions = {key: self.root[key] for key in ("$defs", "definitions") if key in self.root}
         try:
-            return jsonschema_rs.validator_for(self.node | definitions, offline=True).is_valid(
-                value
-            )
+            validator = jsonschema_rs.validator_for(self.node | definitions, offline=True)
         except ValueError:  # It refers to some other part of its root.
             return True
+        return validator.is_valid(value)
 
     def _part(self, node: Any) -> "Shape":
         return Shape(node if isinstance(node, dict) else {}, self.root)
