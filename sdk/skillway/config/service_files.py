@@ -18,6 +18,10 @@ def is_yaml(source: str) -> bool:
     return source.endswith((".yaml", ".yml")) and not layout.is_manifest(Path(source).name)
 
 
+def is_workflow(values: object) -> bool:
+    return isinstance(values, dict) and bool(values.keys() & WORKFLOW_KEYS)
+
+
 def is_service_file(path: Path) -> bool:
     """For a YAML file that someone named. One that does not parse says why when it is loaded."""
     from skillway.config.yaml_file import read_yaml  # A Python service starts faster without.
@@ -38,6 +42,7 @@ def looks_like_services(path: Path) -> bool:
             text = file.read(2**20).replace(b"\0", b"").decode("ascii", "ignore")
     except OSError:
         return False
+    text = "\n".join(text.splitlines())  # Whatever ends its lines.
     return any(
         re.search(rf"^\W?{top}\W? *:", text, re.MULTILINE) and re.search(rf"\b{inner}\W? *:", text)
         for top, inner in _TELLTALES
