@@ -16,8 +16,7 @@ _SAMPLE_CHARS, _SAMPLE_ROWS = 100_000, 60
 
 
 def read_delimited(text: str, delimiter: str | None) -> Grid:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     if not text.endswith("\n"):
         text += "\n"
     if re.match(r"(?i)\s*(<[!?]|<html|<table|%PDF|\[\s*\{|\{\s*\")", text):

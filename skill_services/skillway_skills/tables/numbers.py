@@ -6,7 +6,7 @@ from skillway_skills.tables.cells import Cells
 from skillway_skills.tables.hints import Mark
 
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|元|USD|EUR|GBP|CHF|JPY|CNY|RMB|kg|km|pcs"
-_PLAIN = r"^-?[0-9]+(?:\.[0-9]+)?$"
+_PLAIN = r"^-?[0-9]+(?:[.,][0-9]+)?$"
 # Digits that name something: 007, a card or telephone number. As numbers they would change.
 _CODE = r"^(?:0[0-9]+|-?[0-9]{16,}|\+[0-9]{7,}|0[0-9][0-9 .-]*[ -][0-9]+)$"
 
@@ -30,8 +30,7 @@ class Numbers:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
         self._bare, self._units = cells.texts, pl.Series(dtype=pl.String)
-        self._plain = cells.texts.str.contains(_PLAIN).all()  # Most are, and need less work.
-        if not self._plain:
+        if not cells.texts.str.contains(_PLAIN).all():  # Most are, and need less work.
             texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-")
             self._units = texts.str.extract(f"({_UNIT})")
             self._bare = (
@@ -59,9 +58,12 @@ class Numbers:
     def under(self, mark: Mark) -> pl.Series:
         """The values if `mark` is the decimal mark, with null for a cell that then has none."""
         digits = self._bare
-        if mark == "," or not self._plain:
-            digits = digits.set(~self._fits[mark].fill_null(False), None)
-            digits = digits.str.replace_all(rf"[^0-9eE+{mark}-]", "").str.replace(",", ".")
+        if not (fits := self._fits[mark]).all():
+            digits = digits.set(~fits.fill_null(False), None)
+        if digits.str.contains(separator := rf"[^0-9eE+{mark}-]").any():
+            digits = digits.str.replace_all(separator, "")
+        if mark == ",":
+            digits = digits.str.replace(",", ".", literal=True)
         if self.unit == "%":
             digits += "e-2"  # Exact, as dividing is not.
         values = digits.cast(pl.Float64, strict=False)
