@@ -16,6 +16,7 @@ from skillway_cli.commands import (
     k8s,
     keys,
     mcp,
+    plugins,
     proto,
     rollout,
     running,
@@ -49,6 +50,7 @@ app.command()(keys.keys)
 app.command()(keys.token)
 app.add_typer(k8s.app, name="k8s")
 app.command()(validate.validate)
+app.command()(plugins.plugins)
 app.command()(config.config)
 app.command()(init.init)
 app.command()(demo.demo)

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 import grpc
 import structlog
+from google.protobuf.descriptor import FileDescriptor
 from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
 from skillway import tasks
@@ -43,17 +44,11 @@ from skillway_router.fleet.contact import Surroundings
 from skillway_router.fleet.fleet import Fleet
 from skillway_router.journal.journal import Journal
 from skillway_router.mcp.servers import McpServers
+from skillway_router.plugins.host import Plugins
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.store.opening import open_store
 
-_SERVICES = [
-    "skillway.v1.Admin",
-    "skillway.v1.Router",
-    "skillway.v1.Directory",
-    "skillway.v1.Registry",
-    "skillway.v1.Runs",
-]
 _SETTLE_TIMEOUT = 3.0
 
 log = structlog.get_logger()
@@ -87,12 +82,14 @@ class Router:
         )
         self._dynamic_doors = DynamicDoors(self._dispatcher, self._authenticator)
         self._leases = Leases()
+        self._plugins = Plugins(live, self._dispatcher)
         self.fleet = Fleet(
-            [self._leases, *_configured_sources(live), *sources],
+            [self._leases, self._plugins.book, *_configured_sources(live), *sources],
             Surroundings(self.catalog, live, self._bus, link_door.serve_agent, certificates),
         )
         self.mcp_servers = McpServers(self.catalog, live, self._bus)
-        self._health = Health(_SERVICES)
+        self._doors = self._own_doors()
+        self._health = Health([it.full_name for file in self._doors for it in file.services_by_name.values()])
         self._ready = False
 
     @contextlib.asynccontextmanager
@@ -114,6 +111,7 @@ class Router:
             app = http_port.build_app(
                 LocalRouter(self._dispatcher, self._authenticator),
                 lambda: self._ready,
+                self._doors,
                 checks_tokens=config.auth.enabled,
             )
             self._http = await stack.enter_async_context(
@@ -124,6 +122,7 @@ class Router:
                 await self._rollouts.sync()
             except StoreUnavailable as error:
                 raise SetupError(f"The store cannot be read: {error}.") from error
+            await stack.enter_async_context(self._plugins.running())
             webhooks = post_webhooks(self._bus, self.live, os.environ)
             await stack.enter_async_context(
                 tasks.background(
@@ -158,19 +157,21 @@ class Router:
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
 
+    def _own_doors(self) -> dict[FileDescriptor, object]:
+        dispatcher, guard, journal = self._dispatcher, self._authenticator, self._journal
+        return {
+            admin_pb2.DESCRIPTOR: AdminDoor(self._rollouts, dispatcher, journal.archive, guard),
+            router_pb2.DESCRIPTOR: self._invoke_door,
+            directory_pb2.DESCRIPTOR: DirectoryDoor(dispatcher, self.fleet, self.mcp_servers, self._plugins, guard),
+            registry_pb2.DESCRIPTOR: RegistryDoor(self._leases, self.fleet, self.live, guard),
+            runs_pb2.DESCRIPTOR: RunsDoor(journal, self._database, dispatcher, guard),
+        }
+
     def _add_services(self, server: grpc.aio.Server) -> None:
-        dispatcher, guard = self._dispatcher, self._authenticator
-        directory = DirectoryDoor(dispatcher, self.fleet, self.mcp_servers, guard)
-        registry = RegistryDoor(self._leases, self.fleet, self.live, guard)
-        add_servicer(server, self._invoke_door, router_pb2.DESCRIPTOR)
-        add_servicer(server, directory, directory_pb2.DESCRIPTOR)
-        add_servicer(server, registry, registry_pb2.DESCRIPTOR)
-        admin = AdminDoor(self._rollouts, dispatcher, self._journal.archive, guard)
-        add_servicer(server, admin, admin_pb2.DESCRIPTOR)
-        runs = RunsDoor(self._journal, self._database, dispatcher, guard)
-        add_servicer(server, runs, runs_pb2.DESCRIPTOR)
+        for file, door in self._doors.items():
+            add_servicer(server, door, file)
         self._health.add_to(server)
-        reflection = ReflectionDoor(self._health.listed, self.catalog, guard)
+        reflection = ReflectionDoor(self._health.listed, self.catalog, self._authenticator)
         add_ServerReflectionServicer_to_server(reflection, server)  # type: ignore[no-untyped-call]
         server.add_generic_rpc_handlers([self._dynamic_doors])
 

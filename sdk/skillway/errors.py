@@ -208,6 +208,12 @@ class ServiceFailed(MeshError):
     reason, code, blame = "SERVICE_FAILED", StatusCode.INTERNAL, Blame.BACKEND
 
 
+class PluginFailed(MeshError):
+    """A plugin's wrapper failed, which refuses the call."""
+
+    reason, code = "PLUGIN_FAILED", StatusCode.INTERNAL
+
+
 class InvalidOutput(MeshError):
     """The service's output or event breaks its contract."""
 

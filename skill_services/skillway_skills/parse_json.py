@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from skillway import Effects, skill
-from skillway_skills.markup.loose_json import read_loosely
-from skillway_skills.markup.strict_json import invalid, read_strictly
+from skillway.loose_json.mending import read_loosely
+from skillway.loose_json.strict import invalid, read_strictly
 
 
 class Parsed(BaseModel):

@@ -77,11 +77,13 @@ class Postgres:
         family = [server, *server.children()]
         try:
             for process in family:
-                process.suspend()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
             yield
         finally:
             for process in family:
-                process.resume()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def _answers(self):
         with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self.url("postgres")):

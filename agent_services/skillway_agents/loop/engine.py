@@ -176,13 +176,14 @@ class _Work:
             data = loose_json.read_object(text)
             self._schema.check(to_json(data))
         except ValueError as error:
+            fault = str(error).rstrip(".")
             if (corrections := self._corrections + 1) > MAX_CORRECTIONS:
                 raise InvalidOutput(
                     f"'{model}' gave no answer that fits the output schema in {corrections} tries: "
-                    f"{error}. Simplify the schema, or use a stronger model."
+                    f"{fault}. Simplify the schema, or use a stronger model."
                 ) from None
             self._corrections = corrections
-            plea = f"That answer is wrong: {error}. Give the whole JSON object, and nothing else."
+            plea = f"That answer is wrong: {fault}. Give the whole JSON object, and nothing else."
             self._add(reply, {"role": "user", "content": plea})
             return None
         return Outcome(text, data)

@@ -124,7 +124,7 @@ def _arguments_of(call: ToolCall) -> dict[str, Any] | _Refusal:
     try:
         return loose_json.read_object(call["arguments"].strip() or "{}")
     except ValueError as error:
-        return _Refusal(f"not run. The text of the arguments is wrong: {error}.")
+        return _Refusal(f"not run, as its arguments are wrong. {error}")
 
 
 def _canonical(arguments: dict[str, Any] | _Refusal, call: ToolCall) -> str:

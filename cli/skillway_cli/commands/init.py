@@ -9,25 +9,30 @@ import typer
 from skillway.errors import SetupError
 from skillway_cli import output
 
-_TEMPLATE = Path(__file__).parents[1] / "template"
+_TEMPLATES = Path(__file__).parents[1] / "template"
 _FILES = ("skillway.yaml", "services.py", "test_services.py")
 _UNLESS_THERE = ("Dockerfile", ".dockerignore", "requirements.txt")
+_PLUGIN_FILES = ("skillway.yaml", "pyproject.toml", "my_plugin.py", "test_my_plugin.py")
+_FIRST_CALL = """skillway call total 'texts:=["one two", "three"]'    # in another terminal"""
 
 
-def init(folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
+    plugin: Annotated[bool, typer.Option("--plugin", help="Start a plugin instead.")] = False,
+) -> None:
     """Start a project: a skill, an agent that uses it, their tests and a Dockerfile."""
-    if taken := [name for name in _FILES if (folder / name).exists()]:
+    template, names = (_TEMPLATES / "plugin", [*_PLUGIN_FILES]) if plugin else (_TEMPLATES, [*_FILES])
+    if taken := [name for name in names if (folder / name).exists()]:
         raise SetupError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder.")
-    names = [*_FILES, *(name for name in _UNLESS_THERE if not (folder / name).exists())]
+    names += [] if plugin else [name for name in _UNLESS_THERE if not (folder / name).exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in names:
-            (folder / name).write_bytes((_TEMPLATE / name).read_bytes())
+            (folder / name).write_bytes((template / name).read_bytes())
     except OSError as error:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from error
     output.say(f"Wrote {', '.join(names)}. Next:\n")
     if folder != Path():
         output.say(f"  cd {shlex.quote(str(folder))}")
-    output.say("  pytest")
-    output.say("  skillway dev")
-    output.say("""  skillway call total 'texts:=["one two", "three"]'    # in another terminal""")
+    for step in ("pytest", "skillway dev", "skillway plugins" if plugin else _FIRST_CALL):
+        output.say(f"  {step}")

@@ -32,6 +32,7 @@ def render_project(
     if not only:
         errors += _exposed_webhooks(loaded)
         errors += _unfit_mcp_servers(loaded)
+        errors += _unfit_plugins(loaded)
         try:
             manifests += router.router_manifests(loaded)
         except ValueError as error:
@@ -79,3 +80,14 @@ def _unfit_mcp_servers(loaded: Loaded) -> Iterator[str]:
             )
         elif key := secrets.find_in(dict(parse_qsl(urlsplit(server.url).query))):
             yield f"{where} has {quoted(key)} in its URL, so not for a ConfigMap. Use `token_env`."
+
+
+def _unfit_plugins(loaded: Loaded) -> Iterator[str]:
+    for name, entry in loaded.config.plugins.items():
+        where = f"{loaded.origin('plugins', name).label}: the plugin '{name}'"
+        if not loaded.config.kubernetes.router.image:
+            yield f"{where} is not in Skillway's image. Give your own as kubernetes.router.image."
+        elif entry.path and not entry.path.is_absolute():
+            yield f"{where} has a relative `path`. Install it in the image, or give its path there."
+        elif key := secrets.find_in(entry.settings):
+            yield f"{where} has {quoted(key)} among its settings, so not for a ConfigMap."

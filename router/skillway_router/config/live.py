@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 
 import structlog
 
 from skillway import tasks
 from skillway.errors import SetupError
 from skillway_router.config.layers import Layers
-from skillway_router.config.model import Config
+from skillway_router.config.model import Config, Route
 
 POLL_INTERVAL = 0.2
 FIXED_AT_START = (
@@ -27,6 +28,16 @@ class LiveConfig:
         self._applied = self._contents()
         self.loaded = layers.load()
         self.config = self.loaded.config
+        self._route_changes: Sequence[tuple[str, Route]] = ()
+
+    def change_routes(self, changes: Sequence[tuple[str, Route]]) -> None:
+        """Lay the keys that these routes set over the files', in place of earlier changes."""
+        self._route_changes, config = changes, self.loaded.config
+        routes = dict(config.routes)
+        for name, change in changes:
+            keys = {key: getattr(change, key) for key in change.model_fields_set}
+            routes[name] = routes.get(name, Route()).model_copy(update=keys)
+        self.config = config.model_copy(update={"routes": routes}) if changes else config
 
     async def follow(self) -> None:
         async for _ in tasks.settled_changes(self._contents, self._applied, POLL_INTERVAL):
@@ -46,7 +57,8 @@ class LiveConfig:
             log.error(f"keeping the last good configuration: {error}")
             return
         loaded.config = self._keep_fixed_settings(loaded.config)
-        self.loaded, self.config = loaded, loaded.config
+        self.loaded = loaded
+        self.change_routes(self._route_changes)
         log.info("configuration reloaded")
 
     def _keep_fixed_settings(self, new: Config) -> Config:

@@ -111,6 +111,11 @@ class Discovery(Section):
     forget_after: Duration = 300.0
 
 
+class PluginEntry(Section):
+    path: Path | None = None
+    settings: dict[str, Any] = {}
+
+
 class JournalPolicy(Section):
     keep_for: Duration = 7 * 86400.0
     max_size: Annotated[ByteSize, Field(ge=2**16)] = ByteSize(2**30)
@@ -148,6 +153,7 @@ class Config(Section):
     services: dict[Name, ServiceEntry] = {}
     agents: dict[Name, Any] = {}  # For the commands that run them to check.
     mcp_servers: dict[Name, McpServer] = {}
+    plugins: dict[Name, PluginEntry] = {}
     routes: dict[RouteName, Route] = {}
     webhooks: list[Webhook] = []
     kubernetes: Kubernetes = Kubernetes()

@@ -17,6 +17,7 @@ from skillway_router.fleet.fleet import Fleet
 from skillway_router.fleet.instance import Instance
 from skillway_router.fleet.version import Version
 from skillway_router.mcp.servers import McpServers
+from skillway_router.plugins.host import Plugins
 from skillway_router.routing import choice
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.routing.mesh import Mesh
@@ -28,12 +29,14 @@ class DirectoryDoor(DirectoryServicer):
         dispatcher: Dispatcher,
         fleet: Fleet,
         mcp_servers: McpServers,
+        plugins: Plugins,
         authenticator: Authenticator,
     ) -> None:
         self._authenticator = authenticator
         self._dispatcher = dispatcher
         self._fleet = fleet
         self._mcp_servers = mcp_servers
+        self._plugins = plugins
 
     @failures.as_status
     async def ListServices(
@@ -50,6 +53,7 @@ class DirectoryDoor(DirectoryServicer):
                 if excuse and ADMIN in identity.scopes
             ],
             runs_in_flight=self._dispatcher.runs_in_flight,
+            plugins=self._plugins.statuses() if ADMIN in identity.scopes else (),
         )
 
     @failures.as_status

@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, cast
 
 import uvicorn
+from google.protobuf.descriptor import FileDescriptor
+from collections.abc import Mapping
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -25,7 +27,7 @@ from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
 _IDLE_TIMEOUT = 95  # Longer than the usual pools keep a connection, so that they close it first.
 
 
-def build_app(backend: Backend, is_ready: Callable[[], bool], *, checks_tokens: bool) -> ASGIApp:
+def build_app(backend: Backend, is_ready: Callable[[], bool], doors: Mapping[FileDescriptor, object], *, checks_tokens: bool) -> ASGIApp:
     async def healthz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ok\n")
 

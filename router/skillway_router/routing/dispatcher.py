@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Protocol
 
@@ -30,7 +31,7 @@ from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing import admission, choice, outlines
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Call, Translate
+from skillway_router.routing.call import Call, Onward, Translate
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
 from skillway_router.routing.shadow import Shadows
@@ -47,6 +48,7 @@ class Recorder(Protocol):
 
 class Dispatcher:
     recorder: Recorder
+    wrappers: Callable[[Call, Onward], Awaitable[Response]] | None = None
 
     def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
         self.runs_in_flight = 0
@@ -140,17 +142,21 @@ class Dispatcher:
         call.deadline = min(call.deadline, mesh.clock() + mesh.timeout(name, chosen))
         call.is_admitted = True
 
-    async def route(self, call: Call) -> Response:
-        """Admit a call, if that is still to do, and try instances until one answers."""
-        mesh, name = self.mesh, call.request.target
-        began = mesh.clock()
-        if name == CONTRACTS and call.parent:
-            return Response(
-                outlines.answer(call, mesh, self.check_informed), name, "", call.run.id, 0
-            )
+    def route(self, call: Call) -> Awaitable[Response]:
+        """Admit a call, if that is still to do, and send it on through any plugins' wrappers."""
+        if call.request.target == CONTRACTS and call.parent:
+            return self._outline(call)
         if not call.is_admitted:
-            self._admit(call, mesh)
-        chosen = call.chosen
+            self._admit(call, self.mesh)
+        return self.wrappers(call, self._travel) if self.wrappers else self._travel(call)
+
+    async def _outline(self, call: Call) -> Response:
+        return Response(outlines.answer(call, self.mesh, self.check_informed), CONTRACTS, "", call.run.id, 0)
+
+    async def _travel(self, call: Call) -> Response:
+        """Try instances until one answers."""
+        mesh, name, chosen = self.mesh, call.request.target, call.chosen
+        began = mesh.clock()
         itinerary = Itinerary(call, chosen, mesh)
         while True:
             if call.route.retry_delay is not None and (wait := itinerary.pause()) is not None:

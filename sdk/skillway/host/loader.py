@@ -94,6 +94,14 @@ def importing(source: str | Path) -> Iterator[None]:
 
 
 def _import_module(name: str) -> ModuleType:
+    """A module, or one that an installed package offers under this name."""
+    from importlib.metadata import entry_points
+
+    from skillway.plugins import SERVICES
+
+    is_bare = "." not in name and not Path(f"{name}.py").exists() and not Path(name).is_dir()
+    for offered in entry_points(group=SERVICES, name=name) if is_bare else ():
+        name = offered.module
     sys.path.append(str(Path.cwd()))
     return importlib.import_module(name)
 

@@ -26,6 +26,10 @@ def check_settings(service: Service[..., Any], values: Mapping[str, Any]) -> Bas
         if values:
             raise SetupError(f"'{name}' takes no settings. Give its decorator a `settings` model.")
         return None
+    return check_model(name, model, values)
+
+
+def check_model(name: str, model: type[BaseModel], values: Mapping[str, Any]) -> BaseModel:
     aliases = (field.validation_alias for field in model.model_fields.values())
     known = {*model.model_fields, *(alias for alias in aliases if isinstance(alias, str))}
     # Pydantic ignores unknown keys, which would turn a typo into a silent default.

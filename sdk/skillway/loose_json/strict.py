@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from skillway import SkillError
+from skillway.errors import SkillError
 from skillway.hints import quoted
 from skillway.schema import DEFAULT_MAX_NESTING, Mismatch, parse
 

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from skillway import SkillError
+from skillway.errors import SkillError
 from skillway.hints import quoted
-from skillway_skills.markup.strict_json import MAX_NESTING, invalid, read_strictly
+from skillway.loose_json.strict import MAX_NESTING, invalid, read_strictly
 
 _BRACKET = re.compile(r"[][{}]")
 _TOKEN = re.compile(
