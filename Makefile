@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test test-install test-languages lint protos k8s bench e2e e2e-images
+.PHONY: setup demo test test-install test-languages lint protos k8s schemas bench crash test-model e2e e2e-images
 
 setup: .venv/dev
 
@@ -19,6 +19,9 @@ test-install: .venv/dev
 test-languages: .venv/dev
 	$(BIN)/pytest tests/languages $(ARGS)
 
+test-model: .venv/dev
+	$(BIN)/pytest tests/model $(ARGS)
+
 lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -26,6 +29,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate_stubs.py --check
 	$(BIN)/python scripts/generate_manifests.py --check
+	$(BIN)/python scripts/generate_schemas.py --check
 	@command -v buf >/dev/null || { echo "buf is missing: https://buf.build/docs/cli/installation"; exit 1; }
 	buf lint protos
 	buf format --diff --exit-code protos
@@ -35,6 +39,12 @@ protos: .venv/dev
 
 k8s: .venv/dev
 	$(BIN)/python scripts/generate_manifests.py
+
+schemas: .venv/dev
+	$(BIN)/python scripts/generate_schemas.py
+
+crash: .venv/dev
+	SKILLWAY_TEST_KILLS=200 $(BIN)/pytest tests/journal/test_crashes.py --capture no $(ARGS)
 
 e2e-images: .venv/dev
 	PYTHONPATH=tests $(BIN)/python -m e2e.images

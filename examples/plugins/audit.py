@@ -43,7 +43,9 @@ class AuditLog(Plugin):
 
     async def note_event(self, event: MeshEvent) -> None:
         kind = EventKind.Name(event.kind).removeprefix("EVENT_KIND_").lower()
-        await asyncio.wrap_future(self._write(what=kind, user=event.user, service=event.service, version=event.version))
+        await asyncio.wrap_future(
+            self._write(what=kind, user=event.user, service=event.service, version=event.version)
+        )
 
     def _write(self, **facts: object) -> Future[int]:
         line = json.dumps({"at": time.time(), **facts}) + "\n"

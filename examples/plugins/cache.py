@@ -28,7 +28,11 @@ class Cache(Plugin):
 
     async def answer(self, call: Call, proceed: Proceed) -> Response | bytes:
         is_plain = not (call.is_streaming or call.is_trial or call.is_opaque)
-        if not (is_plain and call.effects is Effects.READ_ONLY and call.service in self.settings.services):
+        if not (
+            is_plain
+            and call.effects is Effects.READ_ONLY
+            and call.service in self.settings.services
+        ):
             return await proceed()
         self._evict()
         digest = hashlib.sha256(call.input_json).digest()

@@ -89,7 +89,9 @@ class Router:
         )
         self.mcp_servers = McpServers(self.catalog, live, self._bus)
         self._doors = self._own_doors()
-        self._health = Health([it.full_name for file in self._doors for it in file.services_by_name.values()])
+        self._health = Health(
+            [it.full_name for file in self._doors for it in file.services_by_name.values()]
+        )
         self._ready = False
 
     @contextlib.asynccontextmanager
@@ -162,7 +164,9 @@ class Router:
         return {
             admin_pb2.DESCRIPTOR: AdminDoor(self._rollouts, dispatcher, journal.archive, guard),
             router_pb2.DESCRIPTOR: self._invoke_door,
-            directory_pb2.DESCRIPTOR: DirectoryDoor(dispatcher, self.fleet, self.mcp_servers, self._plugins, guard),
+            directory_pb2.DESCRIPTOR: DirectoryDoor(
+                dispatcher, self.fleet, self.mcp_servers, self._plugins, guard
+            ),
             registry_pb2.DESCRIPTOR: RegistryDoor(self._leases, self.fleet, self.live, guard),
             runs_pb2.DESCRIPTOR: RunsDoor(journal, self._database, dispatcher, guard),
         }

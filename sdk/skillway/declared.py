@@ -87,3 +87,7 @@ class DeclaredService(Service[..., Any]):
             return await run(fields.pop(_CONTEXT), fields)
 
         return cls(function, contract, _CONTEXT, {})
+
+    async def run(self, ctx: Context, input: dict[str, Any]) -> Any:
+        """Run one that `of` made, as part of another service's call."""
+        return await self.function(**input, **{_CONTEXT: ctx})

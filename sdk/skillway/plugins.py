@@ -75,7 +75,9 @@ class Hooks(Protocol):
     def run(self, job: Coroutine[Any, Any, object]) -> None:
         """Run a job in the background. Its failure is logged."""
 
-    async def enter(self, resource: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
+    async def enter(
+        self, resource: AbstractAsyncContextManager[T] | AbstractContextManager[T]
+    ) -> T:
         """Hold a file, a client or a server, until the plugin's last wrapped call has ended."""
 
     def plugin(self, name: str) -> "Plugin":

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, PrivateAttr, field_validator
 from pydantic_core import to_json
 
 from skillway import Context, Contract, SkillError, loose_json
@@ -57,7 +57,7 @@ class ModelLoop(LoopOptions):
     """Takes the keys of a YAML agent's loop, and `output`: a pydantic model or a JSON Schema."""
 
     output: JsonSchema | None = None
-    _compiled: _Compiled
+    _compiled: _Compiled = PrivateAttr()
 
     @field_validator("output", mode="before")
     @classmethod
@@ -76,8 +76,12 @@ class ModelLoop(LoopOptions):
         *,
         conversation: str | None = None,
         values: Mapping[str, Any] | None = None,
+        quietly: bool = False,
     ) -> Outcome:
-        """Answer a message. It and `values` fill the prompts, where it is called `message`."""
+        """Answer a message. It and `values` fill the prompts, where it is called `message`.
+
+        Unless it works `quietly`, the model's text streams to the caller.
+        """
         compiled, values = self._compiled, {"message": message, **(values or {})}
         system_prompt = compiled.system_prompt.render(values)
         if self.output is not None:
@@ -92,7 +96,7 @@ class ModelLoop(LoopOptions):
             if self.memory and conversation
             else None
         )
-        work = _Work(ctx, self, compiled.output, Window(system_prompt.strip()), history)
+        work = _Work(ctx, self, compiled.output, Window(system_prompt.strip()), history, quietly)
         return await work.answer(opening)
 
 
@@ -106,11 +110,13 @@ class _Work:
         schema: Schema | None,
         window: Window,
         history: History | None,
+        quietly: bool,
     ) -> None:
         self._ctx, self._loop, self._schema = ctx, loop, schema
         self._window, self._history = window, history
         self._results = results.Results(loop.max_result_chars, history)
         self._speaker = Speaker(ctx, loop, window, self._results, history)
+        self._speaker.streams &= not quietly
         self._transcript: list[Message] = []
         self._corrections = 0
 

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 
-from skillway import Context, MeshError, chat
+from skillway import Context, MeshError, SkillError, chat
 from skillway.chat import Completion, Message, Tool
 from skillway.contract import JsonSchema
 from skillway.usage import BYTES_PER_TOKEN, estimate_tokens
@@ -32,6 +32,7 @@ class Speaker:
         results: Results,
         history: History | None,
     ) -> None:
+        self.streams = ctx.streaming
         self._ctx, self._options = ctx, options
         self._window, self._results, self._history = window, results, history
         reserved = min(
@@ -62,7 +63,7 @@ class Speaker:
 
     async def _complete(self, request: dict[str, Any]) -> Completion:
         ctx, model = self._ctx, self._options.model
-        if not ctx.streaming:
+        if not self.streams:
             return cast(Completion, await ctx.call(model, request))
         has_streamed = False
         async with ctx.stream(model, request) as events:
@@ -115,7 +116,6 @@ class Speaker:
                     {"role": "system", "content": _SUMMARY_PROMPT},
                     {"role": "user", "content": news + text[:size].decode(errors="ignore")},
                 ],
-                "max_tokens": max(64, self._room // 8),
             }
             try:
                 completion = await self._ctx.call(self._options.model, request)
@@ -124,7 +124,12 @@ class Speaker:
                     raise
                 self._room //= 2
             else:
-                self._window.summary, text = completion["message"]["content"], text[size:]
+                summary, text = completion["message"]["content"].strip(), text[size:]
+                if not summary:  # Which would replace all that is known of the older turns.
+                    raise SkillError(
+                        "EMPTY_REPLY", f"'{self._options.model}' wrote no summary. Try again."
+                    )
+                self._window.summary = summary[: self._room * BYTES_PER_TOKEN // 4]
 
 
 def _without_reasoning(message: Message) -> dict[str, object]:

@@ -52,6 +52,8 @@ class Toolbox:
         jobs = []
         for call in calls:
             arguments = _arguments_of(call)
+            if isinstance(arguments, dict):  # The model is shown its call as it was understood.
+                call["arguments"] = to_json(arguments).decode()
             same = call["name"], _canonical(arguments, call)
             self._streaks[same] = (self._streaks[same] or earlier[same]) + 1
             jobs.append(self._answer(call, arguments, self._streaks[same]))

@@ -21,7 +21,9 @@ def init(
     plugin: Annotated[bool, typer.Option("--plugin", help="Start a plugin instead.")] = False,
 ) -> None:
     """Start a project: a skill, an agent that uses it, their tests and a Dockerfile."""
-    template, names = (_TEMPLATES / "plugin", [*_PLUGIN_FILES]) if plugin else (_TEMPLATES, [*_FILES])
+    template, names = (
+        (_TEMPLATES / "plugin", [*_PLUGIN_FILES]) if plugin else (_TEMPLATES, [*_FILES])
+    )
     if taken := [name for name in names if (folder / name).exists()]:
         raise SetupError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder.")
     names += [] if plugin else [name for name in _UNLESS_THERE if not (folder / name).exists()]

@@ -39,11 +39,16 @@ def plugins(
             entry = entries.setdefault(status.name, _Entry(status.name, "plugin", "the router", ""))
             entry.state, entry.problem = "running" if status.running else "failed", status.problem
     offered = sorted(entry_points(group=SERVICES), key=lambda each: each.name)
-    found = [*entries.values(), *(_Entry(it.name, "service", _package(it), "installed") for it in offered)]
+    found = [
+        *entries.values(),
+        *(_Entry(it.name, "service", _package(it), "installed") for it in offered),
+    ]
     if as_json:
         output.print_json([vars(each) for each in found])
     elif found:
-        output.print_table(["NAME", "KIND", "FROM", "STATE", "PROBLEM"], ([*vars(it).values()] for it in found))
+        output.print_table(
+            ["NAME", "KIND", "FROM", "STATE", "PROBLEM"], ([*vars(it).values()] for it in found)
+        )
     else:
         output.say("No plugin is installed or configured. `skillway init --plugin` starts one.")
 

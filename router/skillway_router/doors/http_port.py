@@ -6,12 +6,11 @@ import functools
 import random
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, cast
 
 import uvicorn
 from google.protobuf.descriptor import FileDescriptor
-from collections.abc import Mapping
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -27,7 +26,13 @@ from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
 _IDLE_TIMEOUT = 95  # Longer than the usual pools keep a connection, so that they close it first.
 
 
-def build_app(backend: Backend, is_ready: Callable[[], bool], doors: Mapping[FileDescriptor, object], *, checks_tokens: bool) -> ASGIApp:
+def build_app(
+    backend: Backend,
+    is_ready: Callable[[], bool],
+    doors: Mapping[FileDescriptor, object],
+    *,
+    checks_tokens: bool,
+) -> ASGIApp:
     async def healthz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ok\n")
 

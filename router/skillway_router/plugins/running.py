@@ -35,7 +35,11 @@ class Running:
     instance: Plugin
 
     def __init__(
-        self, prepared: Prepared, others: Mapping[str, "Running"], bus: Bus, on_change: Callable[[], None]
+        self,
+        prepared: Prepared,
+        others: Mapping[str, "Running"],
+        bus: Bus,
+        on_change: Callable[[], None],
     ) -> None:
         self.prepared, self.name = prepared, prepared.recipe.name
         self.wrappers: list[Wrapper] = []
@@ -127,7 +131,9 @@ class Running:
             self._jobs.add(task := asyncio.create_task(job))
             task.add_done_callback(on_end)
 
-    async def enter(self, resource: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
+    async def enter(
+        self, resource: AbstractAsyncContextManager[T] | AbstractContextManager[T]
+    ) -> T:
         if isinstance(resource, AbstractAsyncContextManager):
             return await self._resources.enter_async_context(resource)
         return self._resources.enter_context(resource)

@@ -45,7 +45,9 @@ class Chain:
                 plugin.calls -= 1
 
 
-async def _wrap(plugin: Running, wrapper: plugins.Wrapper, mesh: Mesh, onward: Onward, call: Call) -> Response:
+async def _wrap(
+    plugin: Running, wrapper: plugins.Wrapper, mesh: Mesh, onward: Onward, call: Call
+) -> Response:
     has_proceeded, real, limits = False, None, mesh.config.limits
 
     async def proceed(input: dict[str, Any] | None = None, /) -> Response:

@@ -151,7 +151,9 @@ class Dispatcher:
         return self.wrappers(call, self._travel) if self.wrappers else self._travel(call)
 
     async def _outline(self, call: Call) -> Response:
-        return Response(outlines.answer(call, self.mesh, self.check_informed), CONTRACTS, "", call.run.id, 0)
+        return Response(
+            outlines.answer(call, self.mesh, self.check_informed), CONTRACTS, "", call.run.id, 0
+        )
 
     async def _travel(self, call: Call) -> Response:
         """Try instances until one answers."""

@@ -26,29 +26,31 @@ from skillway.v1 import contract_pb2 as skillway_dot_v1_dot_contract__pb2
 from skillway.v1 import service_pb2 as skillway_dot_v1_dot_service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bskillway/v1/directory.proto\x12\x0bskillway.v1\x1a\x1askillway/v1/contract.proto\x1a\x19skillway/v1/service.proto\"\x15\n\x13ListServicesRequest\"\x88\x01\n\x14ListServicesResponse\x12,\n\x08services\x18\x01 \x03(\x0b\x32\x1a.skillway.v1.ServiceStatus\x12*\n\x06unused\x18\x02 \x03(\x0b\x32\x1a.skillway.v1.UnusedAddress\x12\x16\n\x0eruns_in_flight\x18\x03 \x01(\r\"&\n\x16\x44\x65scribeServiceRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"o\n\rServiceStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x08versions\x18\x02 \x03(\x0b\x32\x1a.skillway.v1.VersionStatus\x12\x10\n\x08\x66\x61llback\x18\x03 \x03(\t\x12\x10\n\x08may_call\x18\x04 \x01(\x08\"\xc3\x01\n\rVersionStatus\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\x12\x0e\n\x06stable\x18\x02 \x01(\x08\x12\r\n\x05share\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12.\n\tinstances\x18\x05 \x03(\x0b\x32\x1b.skillway.v1.InstanceStatus\x12+\n\rtotal_effects\x18\x06 \x01(\x0e\x32\x14.skillway.v1.Effects\"\x8c\x01\n\x0eInstanceStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.skillway.v1.InstanceState\x12\x11\n\tin_flight\x18\x03 \x01(\r\x12+\n\x06report\x18\x04 \x01(\x0b\x32\x1b.skillway.v1.InstanceReport\"0\n\rUnusedAddress\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t*\x86\x01\n\rInstanceState\x12\x1e\n\x1aINSTANCE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14INSTANCE_STATE_READY\x10\x01\x12\x1a\n\x16INSTANCE_STATE_RESTING\x10\x02\x12\x1f\n\x1bINSTANCE_STATE_UNRESPONSIVE\x10\x03\x32\xb4\x01\n\tDirectory\x12S\n\x0cListServices\x12 .skillway.v1.ListServicesRequest\x1a!.skillway.v1.ListServicesResponse\x12R\n\x0f\x44\x65scribeService\x12#.skillway.v1.DescribeServiceRequest\x1a\x1a.skillway.v1.ServiceStatusb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bskillway/v1/directory.proto\x12\x0bskillway.v1\x1a\x1askillway/v1/contract.proto\x1a\x19skillway/v1/service.proto\"\x15\n\x13ListServicesRequest\"\xb4\x01\n\x14ListServicesResponse\x12,\n\x08services\x18\x01 \x03(\x0b\x32\x1a.skillway.v1.ServiceStatus\x12*\n\x06unused\x18\x02 \x03(\x0b\x32\x1a.skillway.v1.UnusedAddress\x12\x16\n\x0eruns_in_flight\x18\x03 \x01(\r\x12*\n\x07plugins\x18\x04 \x03(\x0b\x32\x19.skillway.v1.PluginStatus\">\n\x0cPluginStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07running\x18\x02 \x01(\x08\x12\x0f\n\x07problem\x18\x03 \x01(\t\"&\n\x16\x44\x65scribeServiceRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"o\n\rServiceStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x08versions\x18\x02 \x03(\x0b\x32\x1a.skillway.v1.VersionStatus\x12\x10\n\x08\x66\x61llback\x18\x03 \x03(\t\x12\x10\n\x08may_call\x18\x04 \x01(\x08\"\xc3\x01\n\rVersionStatus\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\x12\x0e\n\x06stable\x18\x02 \x01(\x08\x12\r\n\x05share\x18\x03 \x01(\x01\x12\r\n\x05notes\x18\x04 \x03(\t\x12.\n\tinstances\x18\x05 \x03(\x0b\x32\x1b.skillway.v1.InstanceStatus\x12+\n\rtotal_effects\x18\x06 \x01(\x0e\x32\x14.skillway.v1.Effects\"\x8c\x01\n\x0eInstanceStatus\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.skillway.v1.InstanceState\x12\x11\n\tin_flight\x18\x03 \x01(\r\x12+\n\x06report\x18\x04 \x01(\x0b\x32\x1b.skillway.v1.InstanceReport\"0\n\rUnusedAddress\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t*\x86\x01\n\rInstanceState\x12\x1e\n\x1aINSTANCE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14INSTANCE_STATE_READY\x10\x01\x12\x1a\n\x16INSTANCE_STATE_RESTING\x10\x02\x12\x1f\n\x1bINSTANCE_STATE_UNRESPONSIVE\x10\x03\x32\xb4\x01\n\tDirectory\x12S\n\x0cListServices\x12 .skillway.v1.ListServicesRequest\x1a!.skillway.v1.ListServicesResponse\x12R\n\x0f\x44\x65scribeService\x12#.skillway.v1.DescribeServiceRequest\x1a\x1a.skillway.v1.ServiceStatusb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skillway.v1.directory_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_INSTANCESTATE']._serialized_start=806
-  _globals['_INSTANCESTATE']._serialized_end=940
+  _globals['_INSTANCESTATE']._serialized_start=914
+  _globals['_INSTANCESTATE']._serialized_end=1048
   _globals['_LISTSERVICESREQUEST']._serialized_start=99
   _globals['_LISTSERVICESREQUEST']._serialized_end=120
   _globals['_LISTSERVICESRESPONSE']._serialized_start=123
-  _globals['_LISTSERVICESRESPONSE']._serialized_end=259
-  _globals['_DESCRIBESERVICEREQUEST']._serialized_start=261
-  _globals['_DESCRIBESERVICEREQUEST']._serialized_end=299
-  _globals['_SERVICESTATUS']._serialized_start=301
-  _globals['_SERVICESTATUS']._serialized_end=412
-  _globals['_VERSIONSTATUS']._serialized_start=415
-  _globals['_VERSIONSTATUS']._serialized_end=610
-  _globals['_INSTANCESTATUS']._serialized_start=613
-  _globals['_INSTANCESTATUS']._serialized_end=753
-  _globals['_UNUSEDADDRESS']._serialized_start=755
-  _globals['_UNUSEDADDRESS']._serialized_end=803
-  _globals['_DIRECTORY']._serialized_start=943
-  _globals['_DIRECTORY']._serialized_end=1123
+  _globals['_LISTSERVICESRESPONSE']._serialized_end=303
+  _globals['_PLUGINSTATUS']._serialized_start=305
+  _globals['_PLUGINSTATUS']._serialized_end=367
+  _globals['_DESCRIBESERVICEREQUEST']._serialized_start=369
+  _globals['_DESCRIBESERVICEREQUEST']._serialized_end=407
+  _globals['_SERVICESTATUS']._serialized_start=409
+  _globals['_SERVICESTATUS']._serialized_end=520
+  _globals['_VERSIONSTATUS']._serialized_start=523
+  _globals['_VERSIONSTATUS']._serialized_end=718
+  _globals['_INSTANCESTATUS']._serialized_start=721
+  _globals['_INSTANCESTATUS']._serialized_end=861
+  _globals['_UNUSEDADDRESS']._serialized_start=863
+  _globals['_UNUSEDADDRESS']._serialized_end=911
+  _globals['_DIRECTORY']._serialized_start=1051
+  _globals['_DIRECTORY']._serialized_end=1231
 # @@protoc_insertion_point(module_scope)

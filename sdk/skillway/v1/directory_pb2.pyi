@@ -73,6 +73,7 @@ class ListServicesResponse(_message.Message):
     SERVICES_FIELD_NUMBER: _builtins.int
     UNUSED_FIELD_NUMBER: _builtins.int
     RUNS_IN_FLIGHT_FIELD_NUMBER: _builtins.int
+    PLUGINS_FIELD_NUMBER: _builtins.int
     runs_in_flight: _builtins.int
     """Runs that this router is serving now."""
     @_builtins.property
@@ -83,20 +84,55 @@ class ListServicesResponse(_message.Message):
     def unused(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnusedAddress]:
         """By address."""
 
+    @_builtins.property
+    def plugins(self) -> _containers.RepeatedCompositeFieldContainer[Global___PluginStatus]:
+        """Those that the configuration names. Only for the scope `admin`."""
+
     def __init__(
         self,
         *,
         services: _abc.Iterable[Global___ServiceStatus] | None = ...,
         unused: _abc.Iterable[Global___UnusedAddress] | None = ...,
         runs_in_flight: _builtins.int = ...,
+        plugins: _abc.Iterable[Global___PluginStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs_in_flight", b"runs_in_flight", "services", b"services", "unused", b"unused"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["plugins", b"plugins", "runs_in_flight", b"runs_in_flight", "services", b"services", "unused", b"unused"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListServicesResponse: _TypeAlias = ListServicesResponse  # noqa: Y015
+
+@_typing.final
+class PluginStatus(_message.Message):
+    """One plugin of a router."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    RUNNING_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its key under `plugins`."""
+    running: _builtins.bool
+    """It has started, although perhaps not in its newest form."""
+    problem: _builtins.str
+    """Why it did not start or reload, or else its last failure since."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        running: _builtins.bool = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "problem", b"problem", "running", b"running"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PluginStatus: _TypeAlias = PluginStatus  # noqa: Y015
 
 @_typing.final
 class DescribeServiceRequest(_message.Message):
