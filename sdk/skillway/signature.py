@@ -69,7 +69,9 @@ class Signature:
         """Raises `ValueError` if `value` is not what the function says that it returns."""
         value = self._output.validate_python(value, by_name=True)
         payload = self._output.dump_json(value, by_alias=True, warnings="error")
-        if b"null" in payload:  # Which is what pydantic makes of a number that JSON cannot hold.
+        # A model that writes NaN as it is hides none, and the router refuses what it writes.
+        candid = getattr(value, "model_config", {}).get("ser_json_inf_nan") == "constants"
+        if not candid and b"null" in payload:  # Pydantic's default for what JSON cannot hold.
             faithful = to_json(
                 self._output.dump_python(value), serialize_unknown=True, bytes_mode="hex"
             )
