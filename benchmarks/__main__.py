@@ -3,49 +3,59 @@
 import argparse
 import shutil
 import sys
+from collections.abc import Callable
 
 import uvloop
 
 from benchmarks import (
+    agents,
     baseline,
     doors,
     footprint,
+    journal_size,
     rollout_cost,
     security_cost,
     services,
     simulation,
+    skills,
     speed,
+    tables,
+    workflows,
 )
-from benchmarks.report import print_markdown
+from benchmarks.report import Row, print_markdown
 from skillway import testing
+
+
+def _speed(rounds: int, seconds: float) -> list[Row]:
+    with testing.mesh(services.__file__, log_level="warning") as mesh, baseline.running() as peer:
+        return uvloop.run(speed.measure(mesh.address, peer.envoy, rounds, seconds))
+
+
+# Each takes the number of rounds, and the seconds of one.
+PARTS: dict[str, Callable[[int, float], list[Row]]] = {
+    "speed": _speed,
+    "doors": doors.measure,
+    "rollout": lambda rounds, seconds: rollout_cost.measure(2 * rounds, seconds),
+    "security": lambda rounds, seconds: security_cost.measure(2 * rounds, seconds),
+    "footprint": lambda *_: footprint.measure(),
+    "agents": agents.measure,
+    "workflows": workflows.measure,
+    "journal": lambda *_: journal_size.measure(),
+    "skills": lambda *_: skills.measure(),
+    "tables": lambda *_: tables.measure(),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--only", choices=["speed", "doors", "rollout", "security", "footprint", "judge"]
-    )
+    parser.add_argument("--only", choices=[*PARTS, "judge"])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=1)
     args = parser.parse_args()
-    rows = []
     if args.only in (None, "speed", "doors") and not shutil.which("h2load"):
         sys.exit("h2load is missing. Install nghttp2-client (Debian) or nghttp2 (Homebrew).")
-    if args.only in (None, "speed"):
-        with (
-            testing.mesh(services.__file__, log_level="warning") as mesh,
-            baseline.running() as peer,
-        ):
-            rows += uvloop.run(speed.measure(mesh.address, peer.envoy, args.rounds, args.seconds))
-    if args.only in (None, "doors"):
-        rows += doors.measure(args.rounds, args.seconds)
-    if args.only in (None, "rollout"):
-        rows += rollout_cost.measure(2 * args.rounds, args.seconds)
-    if args.only in (None, "security"):
-        rows += security_cost.measure(2 * args.rounds, args.seconds)
-    if args.only in (None, "footprint"):
-        rows += footprint.measure()
-    if rows:
+    chosen = (measure for name, measure in PARTS.items() if args.only in (None, name))
+    if rows := [row for measure in chosen for row in measure(args.rounds, args.seconds)]:
         print_markdown(rows)
     judge_is_sound = simulation.report() if args.only in (None, "judge") else True
     sys.exit(0 if judge_is_sound and all(row.met for row in rows) else 1)

@@ -34,3 +34,8 @@ def count_in_thread(text: str) -> Count:
 @skill(version="1.0.0", effects=Effects.READ_ONLY)
 async def echo(text: str) -> Text:
     return Text(text=text)
+
+
+@skill(version="1.0.0", effects=Effects.READ_ONLY)
+async def increment(number: int) -> int:
+    return number + 1

@@ -1,5 +1,6 @@
 """Prints to a terminal. Text from services and payloads stays text."""
 
+import contextlib
 import json
 import re
 import sys
@@ -42,16 +43,22 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def print_message(message: Message, *, indent: int | None = 2) -> None:
-    def with_schemas_parsed(fields: dict[str, Any]) -> dict[str, Any]:
-        return {
-            key.removesuffix("_json"): json.loads(value) if key.endswith("_schema_json") else value
-            for key, value in fields.items()
-        }
-
     text = MessageToJson(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
-    print_json(json.loads(text, object_hook=with_schemas_parsed), indent=indent)
+    print_json(json.loads(text, object_hook=_with_json_parsed), indent=indent)
+
+
+def _with_json_parsed(fields: dict[str, Any]) -> dict[str, Any]:
+    """`input_json` becomes `input`, which stays text only if it is not JSON."""
+    parsed = {}
+    for key, value in fields.items():
+        if key.endswith("_json") and isinstance(value, str):
+            key = key.removesuffix("_json")
+            with contextlib.suppress(ValueError):
+                value = json.loads(value or "null")
+        parsed[key] = value
+    return parsed
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
 URL_VARIABLE = "MEMORY_URL"
 MAX_LOAD_BYTES = 8 * 2**20
 _SWEEP_INTERVAL = 60.0
+
+clock = time.time
 
 
 class Settings(BaseModel):
@@ -49,7 +50,6 @@ class Recollection(BaseModel):
 @dataclass
 class State:
     database: "Database"
-    clock: Callable[[], float] = time.time
     sweep_at: float = 0.0
 
 
@@ -80,7 +80,7 @@ async def memory(
     if action == "summarise" and not isinstance(value, str):
         raise SkillError("INVALID_ARGUMENT", "A summary's value must be text.")
     owner = to_json([agent or ctx.caller, ctx.user, conversation])
-    now = ctx.state.clock()
+    now = clock()
     it = Conversation(hashlib.sha256(owner).hexdigest(), now, now + ctx.settings.ttl)
     most = min(max_bytes or MAX_LOAD_BYTES, MAX_LOAD_BYTES)
     transactions = {
@@ -114,7 +114,7 @@ async def sweep(state: State) -> None:
     """What has expired is never served, and is deleted within a minute."""
     from skillway_skills.conversations.records import delete_expired
 
-    if (now := state.clock()) >= state.sweep_at:
+    if (now := clock()) >= state.sweep_at:
         await state.database.run(lambda store: delete_expired(store, now))
         state.sweep_at = now + _SWEEP_INTERVAL
 

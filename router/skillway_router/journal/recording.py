@@ -133,6 +133,7 @@ class Recording:
             unsaved.records += len(self._log.calls)
             row.size += len(log)
             self._log, self._row_is_stale = CallLog(), True
+        self._row_is_stale |= bool(self.root.usage and self.root.usage.tokens != row.tokens)
         if not self.is_stored or row.status != "running" or (with_progress and self._row_is_stale):
             unsaved.row, self._row_is_stale = self._fresh_row(), False
         unsaved.is_running, self._unsaved = row.status == "running", Unsaved()
@@ -154,7 +155,7 @@ class Recording:
         row, root = self.row, self.root
         row.calls = max(row.calls, root.run.calls)
         row.services = f" {' '.join(self._services)} "
-        if root.usage and root.usage.tokens > row.tokens:
+        if root.usage:
             row.tokens, row.cost = root.usage.tokens, root.usage.cost
         values: tuple[Any, ...] = _as_tuple(row)
         return values

@@ -20,7 +20,7 @@ _KEYWORDS |= {"type", "enum", "const", "format", "pattern", "required", "optiona
 _KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"}
 _KEYWORDS |= {"minLength", "maxLength", "minItems", "maxItems", "minContains", "maxContains"}
 _KEYWORDS |= {"minProperties", "maxProperties", "dependentRequired", "$ref", "$id", "$anchor"}
-_KEYWORDS |= {"contentEncoding", "contentMediaType"}
+_KEYWORDS |= {"contentEncoding", "contentMediaType", "secret"}
 
 _SWITCH = TypeAdapter(bool)  # Which also takes `yes` and `no`.
 
@@ -49,14 +49,18 @@ def _is_required(field: Any, place: Place, unless_said: bool) -> bool:
         return unless_said
     for key in ("required", "optional"):
         if key in field and not _lists_members(key, field[key]):
-            try:
-                required = _SWITCH.validate_python(field[key]) == (key == "required")
-            except ValidationError:
-                raise (place / key).fault("it must be true or false") from None
+            required = _switch(field[key], place / key) == (key == "required")
             if required and "default" in field:
                 raise (place / key).fault("a required field never uses its default. Remove one")
             return required
     return unless_said and "default" not in field
+
+
+def _switch(value: Any, place: Place) -> bool:
+    try:
+        return _SWITCH.validate_python(value)
+    except ValidationError:
+        raise place.fault("it must be true or false") from None
 
 
 def _lists_members(key: str, value: Any) -> bool:
@@ -108,6 +112,8 @@ def _keywords(written: dict[str, Any], place: Place) -> JsonSchema:
             schema[key] = [_schema(each, place / key / n) for n, each in enumerate(value)]
         elif key in _ONE_SCHEMA:
             schema[key] = _schema(value, place / key)
+        elif key == "secret":
+            schema["writeOnly"] = _switch(value, place / key)
         elif key not in ("type", "required", "optional"):
             schema[key] = _json_value(value, place / key)
     return schema
