@@ -1,5 +1,6 @@
 """The docs' examples run, and their tables match the code."""
 
+import json
 import re
 import subprocess
 import sys
@@ -11,9 +12,11 @@ from ruamel.yaml import YAML
 
 from skillway import errors, testing
 from skillway.config import policy
+from skillway_agents.yaml_agent import AgentSection
 from skillway_cli.main import app
 from skillway_router.config import model
 from skillway_router.config.layers import Layers
+from skillway_router.plugins import loading
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +61,18 @@ def test_the_example_and_the_page_on_calling():
     "sample",
     [
         block
-        for name in ("configuration", "rollouts", "kubernetes", "security", "pass-through", "mcp")
+        for name in (
+            "configuration",
+            "rollouts",
+            "kubernetes",
+            "security",
+            "pass-through",
+            "mcp",
+            "agents",
+            "runs",
+            "plugins",
+            "models",
+        )
         for block in blocks(f"docs/{name}.md", "yaml")
     ],
 )
@@ -68,6 +82,31 @@ def test_the_sample_project_files_are_valid(tmp_path, sample):
     loaded = Layers(tmp_path / "sample.yaml", {"XDG_CONFIG_HOME": str(tmp_path)}).load()
 
     assert loaded.config != model.Config()
+
+
+def test_the_page_on_agents(stage):
+    samples = [YAML(typ="safe").load(each) for each in blocks("docs/agents.md", "yaml")]
+    sections = {key: {} for sample in samples for key in sample}
+    for sample in samples:
+        for key, entries in sample.items():
+            sections[key] |= entries
+    sections["agents"]["researcher"] = {"model": "deepseek_chat"}
+    stage.write("skillway.yaml", json.dumps(sections))
+    stage.write("review.py", blocks("docs/agents.md")[0])
+    report = json.loads(stage.run("validate", "review.py", "--json").stdout)
+    rows = "".join(re.findall(r"^\| (`.*?) \|", page("docs/agents.md"), re.M))
+
+    assert (report["errors"], len(report["services"])) == ([], 13)
+    assert [key for key in AgentSection.model_fields if f"`{key}`" not in rows] == ["name"]
+
+
+def test_the_plugin_on_its_page(stage):
+    stage.write("blocklist.py", blocks("docs/plugins.md")[0])
+    loaded = Layers(
+        stage.write("skillway.yaml", blocks("docs/plugins.md", "yaml")[0]), {}, for_cluster=True
+    ).load()
+
+    assert loading.prepare(loading.recipes_of(loaded)["blocklist"]).settings.users
 
 
 def settings_of(section, prefix=""):
