@@ -15,6 +15,7 @@ from skillway.declared import DeclaredService
 from skillway_agents.loop import ModelLoop
 from skillway_agents.loop.options import MEMORY, LoopOptions
 from skillway_agents.loop.prompts import Prompt
+from skillway_agents.loop.toolbox import IN_DOUBT
 
 _MESSAGE = {"message": {"type": "string", "description": "What you want of it."}}
 _CONVERSATION = {
@@ -28,6 +29,11 @@ _ANSWER = {
         "answer": {"type": "string"},
         "unfinished": {"type": "boolean", "description": "True if it stopped before the end."},
         "reason": {"type": "string", "description": "Why it is unfinished."},
+        IN_DOUBT: {
+            "type": "array",
+            "items": {"type": "string"},
+            "description": "Tools that may or may not have had their effect.",
+        },
     },
     "required": ["answer"],
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillway.config import service_files
 from skillway.config.place import Place
-from skillway.contract import Contract
+from skillway.contract import CONVERSATION, Contract
 from skillway.errors import SetupError
 from skillway.host.loader import split_target
 from skillway_agents.definitions import read_definitions, sections
@@ -22,6 +22,7 @@ class DefinitionReview:
     def __init__(self, plan: Plan) -> None:
         self.mentions: dict[str, list[tuple[str, Place]]] = {}  # By label: the services it names.
         self._models: list[tuple[str, Place]] = []
+        self._memories: list[tuple[str, Place]] = []
         self._flows: list[Flow] = []
         files: dict[str, dict[str | None, str]] = {}
         for launch in plan.launches:
@@ -45,27 +46,33 @@ class DefinitionReview:
                 agent = place.checked(AgentSection, values)
                 tools = place / ("skills" if "skills" in values else "uses")
                 self._models.append(model := (agent.model, place / "model"))
+                self._memories += (
+                    memory := [(agent.memory, place / "memory")] if agent.memory else []
+                )
                 self.mentions[label] = [
                     model,
                     *((tool, tools / position) for position, tool in enumerate(agent.uses)),
-                    *([(agent.memory, place / "memory")] if agent.memory else []),
+                    *memory,
                 ]
 
     def problems(self, contracts: Mapping[str, Contract]) -> Iterator[Problem]:
         """`contracts` have the worst of their own effects and those of what they use."""
         for name, place in self._models:
-            if name in contracts and not _may_be_a_model(contracts[name]):
+            if name in contracts and not _may_take(contracts[name], "messages"):
                 text = f"'{name}' takes no `messages`, so it is not a model. A tool goes in `uses`"
                 yield Problem(place, text)
+        for name, place in self._memories:
+            if name in contracts and not _may_take(contracts[name], CONVERSATION):
+                yield Problem(place, f"'{name}' takes no `conversation`, so it is not a memory")
         for flow in self._flows:
             yield from check_flow(flow, contracts)
             yield from _unfit_fallbacks(flow, contracts)
 
 
-def _may_be_a_model(contract: Contract) -> bool:
+def _may_take(contract: Contract, field: str) -> bool:
     schema = contract.input_schema
     takes_anything = not schema.get("properties") and schema.get("additionalProperties", True)
-    return bool(takes_anything) or "messages" in schema.get("properties", ())
+    return bool(takes_anything) or field in schema.get("properties", ())
 
 
 def _unfit_fallbacks(flow: Flow, contracts: Mapping[str, Contract]) -> Iterator[Problem]:

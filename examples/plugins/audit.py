@@ -34,6 +34,7 @@ class AuditLog(Plugin):
         outcome = "CANCELLED"
         try:
             response, outcome = await proceed(), "OK"
+            facts["served_by"] = response.served_by
             return response
         except MeshError as error:
             outcome = error.reason

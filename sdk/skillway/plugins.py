@@ -26,6 +26,7 @@ class Call:
     Attributes:
         version: The one that it is to go to. Empty if only the service's fallbacks are up.
         effects: The worst of that version's own and those of what it uses.
+        fallbacks: The services that may answer in its place, with no further wrapping.
         caller: The agent that made it, or None.
         is_trial: It is part of a shadow or a replay, which needs a real answer.
         is_opaque: It passes through to another gRPC service, so it has no JSON.
@@ -38,6 +39,7 @@ class Call:
     user: str | None
     caller: str | None
     run_id: str
+    fallbacks: tuple[str, ...]
     is_streaming: bool
     is_trial: bool
     is_opaque: bool

@@ -18,6 +18,13 @@ async def stop(*tasks: asyncio.Task[Any]) -> None:
             raise outcome
 
 
+def is_our_end(raised: BaseException) -> bool:
+    """Whether this task is being ended, as against a failure in someone else's code that it ran."""
+    task = asyncio.current_task()
+    is_cancelled = isinstance(raised, asyncio.CancelledError) and task and task.cancelling()
+    return bool(is_cancelled) or isinstance(raised, GeneratorExit)
+
+
 @contextlib.asynccontextmanager
 async def background(*jobs: Coroutine[Any, Any, Any]) -> AsyncIterator[list[asyncio.Task[Any]]]:
     """Run jobs for as long as the block does."""

@@ -5,6 +5,7 @@ from typing import Self
 
 from skillway.v1 import call_pb2
 
+BOOKKEEPING = "bookkeeping"  # The tag of a skill that may be called after a budget is used up.
 BYTES_PER_TOKEN = 3  # Fewer than English has, so that an estimate errs on the safe side.
 
 

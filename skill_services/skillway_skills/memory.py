@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from skillway import Context, Effects, SkillError, skill
 from skillway.durations import Duration
 from skillway.errors import StoreUnavailable
+from skillway.usage import BOOKKEEPING
 
 if TYPE_CHECKING:
     from skillway.database import Database
@@ -53,7 +54,7 @@ class State:
     sweep_at: float = 0.0
 
 
-@skill(version="1.0.0", effects=Effects.IDEMPOTENT, tags=["agents"], settings=Settings)
+@skill(version="1.0.0", effects=Effects.IDEMPOTENT, tags=[BOOKKEEPING], settings=Settings)
 async def memory(
     ctx: Context,
     action: Literal["load", "append", "summarise", "keep", "fetch", "forget"],

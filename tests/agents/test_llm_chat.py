@@ -673,3 +673,12 @@ async def test_many_calls_run_at_once_and_keep_their_connections(mesh):
     first.script = echo
     async with AsyncClient(client.address, token="", ca="") as caller:
         assert await wave(caller) == await wave(caller)
+
+
+def test_a_call_whose_stream_ends_before_its_arguments_is_cut_off():
+    opening = {"index": 0, "id": "a", "function": {"name": "wipe"}}
+    with Provider(lambda _: Raw([chunk(tool_calls=[opening]), DONE])) as provider:
+        input = {"messages": [{"role": "user", "content": "Go."}]}
+        outcome = testing.run(llm_chat, input, settings=provider.settings())
+
+    assert outcome.output["message"]["tool_calls"][0]["cut_off"]

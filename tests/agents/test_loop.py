@@ -111,6 +111,9 @@ def test_nearly_right_arguments_are_repaired(ask, arguments):
         (tool_call("add", a=1, b=2, cut_off=True), "cut off"),
         (tool_call("add", '{"a": 1, "b": 2'), "cut off"),
         (tool_call("add", '{"a": 1, "b": 2}{"a": 3, "b": 4}'), "not one"),
+        (tool_call("add", '{"a": 1}, "b": 2'), "outside its brackets"),
+        (tool_call("add", 'It would be {"a": 1, "b": 2}, but no.'), "Nothing may follow"),
+        (tool_call("add", a="@result-0123456789.a", b=2), "no stored result"),
         (tool_call("add", "[1, 2]"), "one JSON object"),
         (tool_call("sum", a=1, b=2), "no tool 'sum'. The tools are: add."),
         (tool_call("model", messages=[]), "no tool 'model'"),
@@ -173,6 +176,34 @@ def test_a_tool_whose_outcome_is_unknown_is_reported_and_not_run_again(ask, kind
     assert called(outcome, "pay") == [{"sum": 5}]
     assert "may or may not" in model.told()[0]
     assert "not run" in model.told()[1]
+    assert outcome.output == {"answer": "Unsure.", "outcome_unknown": ["pay"]}
+
+
+def test_doubt_reaches_the_agent_above_which_does_not_delegate_again(define):
+    payer = define("name: payer\nmodel: small\nuses: pay")
+    strict = define("model: small\nuses: pay\noutputs: {paid: boolean}")
+    boss = define("model: model\nuses: payer")
+    model = Scripted(
+        tool_call("payer", message="Pay."), tool_call("payer", message="Do!"), "Unsure."
+    )
+    inner = {"small": Scripted(tool_call("pay"), "Lost."), "pay": errors.OutcomeUnknown("Lost.")}
+
+    outcome = testing.run(
+        boss, {"message": "Go."}, stand_ins={"model": model, "payer": payer, **inner}
+    )
+
+    assert (len(called(outcome, "pay")), outcome.output["outcome_unknown"]) == (1, ["payer"])
+    inner["small"] = Scripted(tool_call("pay"), '{"paid": true}')
+    assert (
+        failure(testing.run, strict, {"message": "Go."}, stand_ins=inner).reason
+        == "OUTCOME_UNKNOWN"
+    )
+
+
+def test_a_side_effect_that_one_reply_asks_for_five_times_runs_once(ask):
+    outcome = ask(Scripted([tool_call("pay", sum=5) for _ in range(5)], "Paid."), tools={"pay": {}})
+
+    assert (called(outcome, "pay"), outcome.output) == ([{"sum": 5}], {"answer": "Paid."})
 
 
 def test_input_stays_text_in_a_prompt(ask):
@@ -205,6 +236,8 @@ def test_any_text_can_be_made_a_template_of_itself(text):
         ("prompt: '{{ message | shout }}'", "No filter named 'shout'"),
         ("prompt: '{{ message.__class__ }}'", "cannot reach"),
         ("prompt: \"{% include '/etc/passwd' %}\"", "other files"),
+        ("prompt: '{% if message %}{{ message | shout }}{% endif %}'", "no 'shout'"),
+        ("uses: [memory]", "take it out of `uses`"),
         ("tools: [add]", "no such key"),
         ("uses: [a]\nskills: [b]", "Give one"),
         ("max_turns: 0", "greater than or equal to 1"),

@@ -42,6 +42,8 @@ class Meddler(Plugin):
                 raise SkillError("PERMISSION_DENIED", "Not today.")
             case "crash":
                 raise KeyError("oops")
+            case "exit":
+                raise SystemExit
             case "rewrite":
                 return await proceed({{"value": "first edition"}})
             case "spoil":
@@ -69,7 +71,7 @@ def test_what_a_plugin_does_and_that_it_is_undone(stage):
 
     assert 6 < client.call("leaf")["facts"]["remaining"] <= 7
     assert outcome("refuse") == ("PERMISSION_DENIED", 0)
-    assert outcome("crash") == outcome("forge") == ("PLUGIN_FAILED", 0)
+    assert outcome("crash") == outcome("exit") == outcome("forge") == ("PLUGIN_FAILED", 0)
     assert outcome("spoil") == ("INVALID_INPUT", 0)
     assert outcome("twice") == ("PLUGIN_FAILED", 1)
     assert outcome("hang") == ("DEADLINE_EXCEEDED", 0)

@@ -1,7 +1,7 @@
 """The loop itself: ask the model, run its tool calls, and ask again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, PrivateAttr, field_validator
@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from skillway import Context, Contract, SkillError, loose_json
 from skillway.chat import Completion, Message
 from skillway.contract import JsonSchema
-from skillway.errors import InvalidOutput, MissingDependency
+from skillway.errors import InvalidOutput, MissingDependency, OutcomeUnknown
 from skillway.hints import quoted
 from skillway.schema import Schema
 from skillway.usage import BYTES_PER_TOKEN
@@ -19,7 +19,7 @@ from skillway_agents.loop.history import History
 from skillway_agents.loop.options import LoopOptions
 from skillway_agents.loop.prompts import Prompt
 from skillway_agents.loop.speaker import Speaker
-from skillway_agents.loop.toolbox import Toolbox
+from skillway_agents.loop.toolbox import IN_DOUBT, Toolbox
 from skillway_agents.loop.window import Window
 
 MAX_CORRECTIONS = 2
@@ -32,11 +32,17 @@ _CUT_SHORT = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """`unfinished` says why the loop stopped early, and is empty if it did not."""
+    """What a loop came to.
+
+    Attributes:
+        unfinished: Why it stopped early. Empty if it did not.
+        in_doubt: The tools that may or may not have had their effect.
+    """
 
     text: str
     data: dict[str, Any] | None = None
     unfinished: str = ""
+    in_doubt: tuple[str, ...] = ()
 
     @property
     def output(self) -> dict[str, Any]:
@@ -44,7 +50,8 @@ class Outcome:
         if self.data is not None:
             return self.data
         marks = {"unfinished": True, "reason": self.unfinished} if self.unfinished else {}
-        return {"answer": self.text, **marks}
+        doubts = {IN_DOUBT: list(self.in_doubt)} if self.in_doubt else {}
+        return {"answer": self.text, **marks, **doubts}
 
 
 class _Compiled(NamedTuple):
@@ -128,14 +135,18 @@ class _Work:
             most = None if loop.context == "summary" else loop.context_window * BYTES_PER_TOKEN * 4
             await self._history.load(self._window, most)
             self._results.in_play = any(
-                each["role"] == "tool" and results.PREFIX in each["content"]
-                for each in self._window.messages
+                results.PREFIX in it["content"] for it in self._window.messages
             )
         self._transcript.append({"role": "user", "content": opening})
         self._window.add_exchange(self._transcript)
         outcome = await self._converse(toolbox)
         if self._history:
             await self._history.append(self._transcript)
+        if in_doubt := tuple(sorted(toolbox.in_doubt)):
+            if self._schema:  # Its contract has no room to say so, and the caller must know.
+                message = f"'{in_doubt[0]}' may or may not have had its effect. Find out before you call again."
+                raise OutcomeUnknown(message, service=in_doubt[0])
+            outcome = replace(outcome, in_doubt=in_doubt)
         if outcome.unfinished:
             if self._schema:  # Its contract has no room for half an answer.
                 so_far = f" So far: {quoted(outcome.text, 500)}" if outcome.text else ""

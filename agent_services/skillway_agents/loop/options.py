@@ -1,6 +1,6 @@
 """What a model loop can be told, in YAML and in Python alike."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -36,6 +36,12 @@ class LoopOptions(Section):
     def _memory_may_be_a_switch(cls, value: Any) -> Any:
         word = str(value).lower()
         return MEMORY if word in ("true", "yes", "on") else None if word in _OFF else value
+
+    @model_validator(mode="after")
+    def _memory_is_no_tool(self) -> Self:
+        if self.memory in self.uses:  # The model could read and spoil the user's conversations.
+            raise ValueError(f"'{self.memory}' keeps its conversations, so take it out of `uses`")
+        return self
 
     @property
     def services(self) -> list[str]:

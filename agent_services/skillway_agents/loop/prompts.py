@@ -45,6 +45,10 @@ class Prompt:
             ) from None
         if any(meta.find_referenced_templates(tree)) or tree.find(nodes.Include):
             raise ValueError("a template cannot bring in other files")
+        for kind, known in ((nodes.Filter, _SANDBOX.filters), (nodes.Test, _SANDBOX.tests)):
+            # Inside an `if`, Jinja would leave these to be found by a call.
+            if unknown := [it.name for it in tree.find_all(kind) if it.name not in known]:
+                raise ValueError(f"templates have no '{unknown[0]}'. {suggest(unknown[0], known)}")
         if hidden := [it.attr for it in tree.find_all(nodes.Getattr) if it.attr.startswith("__")]:
             raise ValueError(f"a template cannot reach '{hidden[0]}'")
 

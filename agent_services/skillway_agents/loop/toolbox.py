@@ -1,6 +1,7 @@
 """Offers services to a model as tools, and runs its calls. Whatever goes wrong, it is told."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,9 @@ from skillway_agents.loop.results import READER, Results, accepting_references
 
 TOOL_CALL, TOOL_RESULT = "tool_call", "tool_result"
 INTERRUPTED_AT = 3
+IN_DOUBT = "outcome_unknown"  # The field of an answer that names such tools.
+# Each may spend before any has reported, and so take the run past its budget.
+AGENTS_AT_ONCE = 8
 _HOPELESS_AT = 5
 _EVENT_CHARS = 500
 
@@ -26,10 +30,12 @@ class _Refusal(Exception):
 
 class Toolbox:
     def __init__(self, ctx: Context, contracts: Mapping[str, Contract], results: Results) -> None:
+        self.in_doubt: set[str] = set()
+        self.is_stuck = False  # The model goes on with one call, although it was interrupted.
         self._ctx, self._contracts, self._results = ctx, contracts, results
         self._tools = [_as_tool(contract) for contract in contracts.values()]
         self._streaks: Counter[tuple[str, str]] = Counter()
-        self._in_doubt: set[str] = set()
+        self._agents_turn = asyncio.Semaphore(AGENTS_AT_ONCE)
 
     @property
     def tools(self) -> list[Tool]:
@@ -41,11 +47,6 @@ class Toolbox:
         )
         return [*widened, READER]
 
-    @property
-    def is_stuck(self) -> bool:
-        """The model goes on with one call, although it has been interrupted."""
-        return max(self._streaks.values(), default=0) >= _HOPELESS_AT
-
     async def run(self, calls: list[ToolCall]) -> list[Message]:
         """Run one reply's calls at once, and answer each, in their order."""
         earlier, self._streaks = self._streaks, Counter()
@@ -55,8 +56,11 @@ class Toolbox:
             if isinstance(arguments, dict):  # The model is shown its call as it was understood.
                 call["arguments"] = to_json(arguments).decode()
             same = call["name"], _canonical(arguments, call)
-            self._streaks[same] = (self._streaks[same] or earlier[same]) + 1
-            jobs.append(self._answer(call, arguments, self._streaks[same]))
+            if self._streaks[same] and self._has_side_effects(call["name"]):
+                arguments = _Refusal("not run, as your reply makes the very same call twice.")
+            self._streaks[same] = streak = (self._streaks[same] or earlier[same]) + 1
+            self.is_stuck |= streak >= _HOPELESS_AT and earlier[same] >= INTERRUPTED_AT
+            jobs.append(self._answer(call, arguments, streak))
         return [await jobs[0]] if len(jobs) == 1 else await asyncio.gather(*jobs)
 
     async def _answer(
@@ -80,7 +84,7 @@ class Toolbox:
         if name not in self._contracts and not (self._results.in_play and name == READER["name"]):
             names = ", ".join(tool["name"] for tool in self.tools) or "none, so answer in words"
             raise _Refusal(f"there is no tool {quoted(name)}. The tools are: {names}.")
-        if name in self._in_doubt:
+        if name in self.in_doubt:
             raise _Refusal(f"not run, as the outcome of an earlier call to {name} is unknown.")
         if streak >= INTERRUPTED_AT:
             raise _Refusal(
@@ -90,8 +94,7 @@ class Toolbox:
 
     async def _call(self, name: str, arguments: dict[str, Any]) -> str:
         try:
-            if self._results.in_play:
-                arguments = await self._results.resolved(arguments)
+            arguments = await self._results.resolved(arguments)
             if name == READER["name"]:
                 return self._results.page(arguments)
         except ValueError as error:
@@ -100,16 +103,22 @@ class Toolbox:
         if contract.converses:  # Or a model could read and write any of its user's conversations.
             arguments = {key: each for key, each in arguments.items() if key != CONVERSATION}
         try:
-            output = await self._ctx.call(name, arguments)
+            async with self._agents_turn if contract.is_agent else contextlib.nullcontext():
+                output = await self._ctx.call(name, arguments)
         except MeshError as error:
             if not _leaves_doubt(error, contract):
                 raise _Refusal(f"{error.reason}: {error}") from None
-            self._in_doubt.add(name)
+            self.in_doubt.add(name)
             raise _Refusal(
                 f"OUTCOME_UNKNOWN: {name} may or may not have had its effect, and will not be run "
                 f"again. Tell the user so. The cause: {error}"
             ) from None
+        if contract.is_agent and output.get(IN_DOUBT):
+            self.in_doubt.add(name)
         return await self._results.shown(output)
+
+    def _has_side_effects(self, name: str) -> bool:
+        return name in self._contracts and self._contracts[name].effects is Effects.SIDE_EFFECTS
 
 
 def _as_tool(contract: Contract) -> Tool:

@@ -98,7 +98,9 @@ class Running:
                 event = await events.next()
                 try:
                     await listener(event)
-                except Exception as error:
+                except BaseException as error:
+                    if tasks.is_our_end(error):
+                        raise
                     self.report("a listener", error)
 
         if not self._is_retired:
@@ -121,6 +123,7 @@ class Running:
 
     def run(self, job: Coroutine[Any, Any, object]) -> None:
         def on_end(task: asyncio.Task[object]) -> None:
+            job.close()  # It may have been cancelled before it began.
             self._jobs.remove(task)
             if not task.cancelled() and (error := task.exception()):
                 self.report("a job", error)
@@ -128,7 +131,7 @@ class Running:
         if self._is_retired:
             job.close()
         else:
-            self._jobs.add(task := asyncio.create_task(job))
+            self._jobs.add(task := asyncio.create_task(_without_exit(job)))
             task.add_done_callback(on_end)
 
     async def enter(
@@ -142,3 +145,10 @@ class Running:
         if name not in self._required:
             raise ValueError(f"add '{name}' to its `requires`")
         return self._required[name].instance
+
+
+async def _without_exit(job: Coroutine[Any, Any, object]) -> object:
+    try:
+        return await job
+    except SystemExit as error:  # Which would end the event loop.
+        raise RuntimeError("It called sys.exit.") from error

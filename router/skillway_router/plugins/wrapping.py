@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from skillway import plugins, secrets
+from skillway import plugins, secrets, tasks
 from skillway.contract import Effects
 from skillway.errors import DeadlineExceeded, MeshError, PluginFailed
 from skillway.gateway.backend import Response
@@ -78,7 +78,9 @@ async def _wrap(
         if not has_proceeded or real:  # Then it is the wrapper's own.
             error.started = has_proceeded
         raise
-    except Exception as error:
+    except BaseException as error:
+        if tasks.is_our_end(error):
+            raise
         plugin.report("a wrapper", error)
         message = f"The plugin '{plugin.name}' failed: {type(error).__name__}: {error}"
         raise PluginFailed(secrets.redact(message), started=has_proceeded) from None
@@ -105,6 +107,7 @@ def _view(call: Call, mesh: Mesh) -> plugins.Call:
         user=call.run.identity.user or None,
         caller=call.ancestors[-1] if call.ancestors else None,
         run_id=call.run.id,
+        fallbacks=() if request.version else tuple(call.route.fallback),
         is_streaming=request.emit is not None,
         is_trial=call.run.is_shadow,
         is_opaque=call.passage is not None,

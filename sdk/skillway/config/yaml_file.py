@@ -111,7 +111,8 @@ def _index(
     if isinstance(node, MappingNode):
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
-                raise MarkedYAMLError(problem="a key must be text", problem_mark=key.start_mark)
+                problem = "a key must be text. If this is a {{ template }}, put it in quotes"
+                raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             if key.tag != _TAG + "merge":
                 key.tag = _TAG + "str"  # Or version 1.10 would be read as the number 1.1.
             lines[*path, key.value] = key.start_mark.line + 1

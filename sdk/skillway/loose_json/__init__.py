@@ -15,6 +15,8 @@ def read_object(text: str) -> dict[str, Any]:
             value = read_strictly(text)
         except json.JSONDecodeError:
             value, _ = read_loosely(text)
+            if not text.rstrip().removesuffix("```").rstrip().endswith(("}", "]")):
+                raise ValueError("Nothing may follow the JSON object.") from None  # As "but don't".
     except SkillError as error:
         raise ValueError(error.message) from None
     if isinstance(value, str) and value.lstrip().startswith("{"):  # Encoded twice.

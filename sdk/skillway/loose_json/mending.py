@@ -26,6 +26,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_MEMBER = re.compile(r""",\s*["'][\w$. -]{1,64}["']\s*:""")
 _BARE_KEY = re.compile(r"[\w$.-]+")
 _IN_STRING = re.compile(r'\\.|["\0-\x1f]')
 _ESCAPED = {"\\'": "'", '"': '\\"'} | {chr(code): f"\\u{code:04x}" for code in range(32)}
@@ -43,6 +44,8 @@ def read_loosely(text: str) -> tuple[Any, list[str]]:
             repairs = [] if span == text.strip() else ["Left out the text around the JSON."]
         case several:
             raise invalid(f"it holds {len(several)} objects or arrays, not one")
+    if any(_MEMBER.search(outside) for outside in text.split(span, 1)):
+        raise invalid("a key stands outside its brackets")
     with contextlib.suppress(json.JSONDecodeError):
         return read_strictly(span), repairs
     pieces, notes = zip(*_mended(span), strict=True)

@@ -108,7 +108,8 @@ class Draft:
         for call in self._calls:
             id = call.id if call.id and call.id not in calls else f"call_{uuid.uuid4().hex[:24]}"
             calls[id] = {"id": id, "name": call.name, "arguments": "".join(call.arguments)}
-            if is_cut_short:  # Pieces of calls may alternate, so any of them can be the short one.
+            # Pieces of calls may alternate, so any of them can be the short one.
+            if is_cut_short or not (self.finish_reason or calls[id]["arguments"]):
                 calls[id]["cut_off"] = True
         return list(calls.values())
 
