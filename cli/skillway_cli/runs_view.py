@@ -85,7 +85,7 @@ def _call_lines(call: pb.CallRecord, run_began: float) -> Iterator[str]:
     ]
     yield f"{'  '.join(facts)}  [{call.key[:8]}]"
     if call.withheld:
-        yield "(its route has `record: false`)"
+        yield "(its payloads were not kept)"
     for side in ("input", "output"):
         if text := getattr(call, f"{side}_json"):
             more = getattr(call, f"{side}_chars") - len(text)

@@ -7,7 +7,16 @@ from typing import Any
 _SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth|authorization"
 _SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
-_SURE_WORDS = ("pass", "secret", "credential", "api_key", "apikey", "authorization")
+_SURE_WORDS = (
+    "passw",
+    "passp",
+    "pass_",
+    "secret",
+    "credential",
+    "api_key",
+    "apikey",
+    "authorization",
+)
 _ASSIGNED = re.compile(r"(password|secret|token|api_?key)=\S", re.IGNORECASE)
 _SHORTEST_KEY = 16
 _SHORTEST_SECRET = 6  # Hiding "1" or "true" wherever it appears would garble everything.

@@ -23,7 +23,8 @@ def shared_bank(shared_stage):
 def bank(shared_bank):
     yield shared_bank
     shared_bank.release()
-    (shared_bank.home / "fee").unlink(missing_ok=True)
+    for change in ("fee", "lazy"):
+        (shared_bank.home / change).unlink(missing_ok=True)
     shared_bank.wait_until_up()
 
 
@@ -103,6 +104,32 @@ def test_an_agent_that_has_changed_has_no_new_side_effect(bank):
     bank.router.runs.resume(run_id)
     assert bank.client.wait(run_id).output == {"result": 21}
     assert bank.lines("paid", "d/") == ["d/0", "d/1"]
+
+
+def test_an_agent_that_answers_as_if_it_had_had_no_effect_has_diverged(bank):
+    run_id = bank.start_held("n", "quote", 1)
+    (bank.home / "lazy").touch()
+    restart(bank.services["settle"])
+
+    assert failure(bank.client.wait, run_id).reason == "DIVERGED"
+    bank.router.runs.resume(run_id, accept_divergence=True)
+    assert bank.client.wait(run_id).output == {"result": 0}
+
+
+def test_no_fallback_takes_over_from_an_agent_that_has_had_effects(stage):
+    bank = Bank(stage, routes={"settle": {"durable": True, "timeout": "4s", "fallback": "spare"}})
+    spare = stage.puppet("spare")
+    run_id = bank.start_held("a", "quote", 1)
+
+    bank.services["settle"].kill()
+
+    stopped = failure(bank.client.wait, run_id)
+    assert (stopped.reason, stopped.started, spare.runs) == ("OUTCOME_UNKNOWN", True, 0)
+    bank.services["settle"].start()
+    bank.wait_until_up()
+    bank.release()
+    bank.router.runs.resume(run_id)
+    assert (bank.client.wait(run_id).output, bank.lines("paid")) == ({"result": 21}, ["a/0", "a/1"])
 
 
 def test_an_idempotency_key_returns_the_same_run(bank):
@@ -205,6 +232,10 @@ def test_retention_removes_the_oldest_runs_but_no_unfinished_one(stage):
     eventually(lambda: len(bank.router.runs.list(limit=100).runs) < 15)
     kept = {each.run_id for each in bank.router.runs.list(limit=100).runs}
     assert {unfinished, ids[-1]} <= kept
+    bank.release()
+    bank.client.wait(unfinished)
+    bank.client.call("settle", {"tag": "y" * 200, "steps": 5})
+    assert bank.status(unfinished) == "succeeded", "the first to start was not the first to end"
     with contextlib.closing(sqlite3.connect(bank.router.home / "skillway.db")) as store:
         assert not store.execute(
             "select 1 from skillway_call_logs where run = ?", ids[:1]

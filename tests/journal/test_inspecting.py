@@ -11,6 +11,7 @@ from skillway import Runs
 from skillway.runs import status_name
 from skillway.schema import secret_fields
 from skillway.v1 import runs_pb2 as pb
+from skillway_router.journal.gist import Gist
 from skillway_router.journal.masking import Mask
 from support.keys import secure
 from support.stage import eventually, failure, nested
@@ -44,6 +45,10 @@ async def order(ctx: Context, items: list[str], code: str = "") -> dict:
     total = sum([(await ctx.call("price", {"item": it}))["result"] for it in items])
     receipt = code and await ctx.call("charge", {"amount": total, "pin": code})
     return {"total": total, "receipt": receipt}
+
+@agent(name="order", version="2.0.0", **SAFE)
+def free(items: list[str], code: str = "") -> dict:
+    return {}
 """
 
 
@@ -125,6 +130,26 @@ def test_a_secret_appears_in_no_view_even_where_it_was_copied(shop):
     assert secret in shop.client.wait(one).output["receipt"]["result"], "its own caller gets it"
 
 
+def test_masking_neither_breaks_json_nor_takes_long(shop):
+    items = ["https://example.com", "bob@example.com", "C:\\users", "db://me:hunter2@host"]
+    crowd = {"credentials": [f"secret{n}" for n in range(20_000)], "items": ["secret7"] * 20_000}
+    record = pb.CallRecord(input_json=json.dumps(crowd))
+
+    shown = json.loads(shop.runs.show(place(shop, *items)).calls[0].input_json)
+
+    assert shown["items"] == [*items[:3], "db://me:[hidden]@host"]
+    assert Mask([record]).json(record.input_json) == '"[hidden]"'
+    unkept = pb.CallRecord(withheld=True, secret_fields=["pin"])
+    assert Mask([unkept]).json('{"code": "4711"}') == '"[hidden]"'
+
+
+def test_a_password_that_only_a_nested_call_names_stays_out_of_lists():
+    gist = Gist()
+    gist.watch(['{"password": "hunter2"}', ""], ())
+
+    assert gist.of_payload(b'{"code": "hunter2"}') == '{"code":"[hidden]"}'
+
+
 def test_secret_fields_are_found_at_any_depth():
     class Login(BaseModel):
         name: str
@@ -196,6 +221,9 @@ def test_a_replay_with_a_live_service_reports_changes_and_has_no_side_effect(sho
         "input.amount",
     )
     assert "SIDE_EFFECTS" in failure(shop.runs.replay, paid, live="charge").message
+    assert "never reached" in shop.runs.replay(place(shop), live="price").message
+    unpaid = shop.runs.replay(paid, live="order", version="2.0.0")
+    assert (unpaid.differences[0].call, unpaid.differences[0].field) == ("order > charge", "call")
 
 
 def test_a_rollout_first_tries_its_candidate_on_recorded_calls(shop):

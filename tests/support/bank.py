@@ -44,7 +44,7 @@ async def pay(
 @agent(uses=["quote", "pay"], effects=Effects.READ_ONLY)
 async def settle(ctx: Context, tag: str, steps: int = 2, nap: float = 0, code: str = "") -> int:
     total, fee = 0, int((HOME / "fee").exists())
-    for step in range(steps):
+    for step in range(0 if (HOME / "lazy").exists() else steps):
         order = {"tag": tag, "step": step, "nap": nap}
         amount = (await ctx.call("quote", order))["result"] + fee
         total += (await ctx.call("pay", {**order, "amount": amount, "pin": code or None}))["result"]

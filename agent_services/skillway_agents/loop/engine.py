@@ -144,7 +144,7 @@ class _Work:
             await self._history.append(self._transcript)
         if in_doubt := tuple(sorted(toolbox.in_doubt)):
             if self._schema:  # Its contract has no room to say so, and the caller must know.
-                message = f"'{in_doubt[0]}' may or may not have had its effect. Find out before you call again."
+                message = f"'{in_doubt[0]}' may or may not have had its effect. Find out first."
                 raise OutcomeUnknown(message, service=in_doubt[0])
             outcome = replace(outcome, in_doubt=in_doubt)
         if outcome.unfinished:

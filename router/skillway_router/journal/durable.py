@@ -6,7 +6,7 @@ the run can be called again from its root at any time, with finished calls answe
 
 import asyncio
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 from skillway import tasks
 from skillway.contract import Effects
@@ -14,6 +14,7 @@ from skillway.errors import (
     Blame,
     Cancelled,
     Conflict,
+    DeadlineExceeded,
     Diverged,
     MeshError,
     MissingDependency,
@@ -33,6 +34,7 @@ from skillway_router.journal import records
 from skillway_router.journal.recording import Recording
 from skillway_router.journal.records import Outcome
 from skillway_router.journal.writer import Writer
+from skillway_router.journal.writes import Writes
 from skillway_router.routing import budgets
 from skillway_router.routing.call import Call, Onward
 from skillway_router.store.runs import Records, RunRow
@@ -57,16 +59,11 @@ class DurableRun(Recording):
         self._acting: dict[str, Version] = {}  # Sent to code with side effects.
         self._saving: set[str] = set()
         self._held: set[str] = set()
-        # Each side effect so far, with the keys of the calls above it.
-        self._effects = {
-            key: {above.key for above in records.lineage(each.parent_key, past)}
-            for key, each in past.items()
-            if each.acted
-        }
-        self._owed: set[str] = set()  # Those that an agent, entered again, has yet to ask for.
+        self._writes = Writes(past)
+        self._entered_at = time.time()
         self._stop: MeshError | None = None
         for each in past.values():
-            self._mask.learn(each.input_json, each.output_json, names=each.secret_fields)
+            self._gist.watch((each.input_json, each.output_json), each.secret_fields)
 
     @property
     def can_pause(self) -> bool:
@@ -108,7 +105,7 @@ class DurableRun(Recording):
 
     async def serve(self, call: Call, onward: Onward) -> Response:
         key = call.path
-        self._owed.discard(key)
+        self._writes.owed.discard(key)
         record = self._finished.get(key)
         if record or key in self._tasks:
             call.run.calls -= key != self.root.path and key not in self._uncharged
@@ -125,8 +122,8 @@ class DurableRun(Recording):
                 if key not in self._acting and key not in self._saving:
                     task.cancel()
             record = self._finished.get(key) if task.cancelled() else task.result()
-        if self._owed:
-            self._owed -= self._effects_beneath(key)
+        if self._writes.owed:
+            self._writes.owed -= self._writes.beneath(key)
         if key in self._uncharged:
             self._uncharged.remove(key)
             if record.HasField("usage"):
@@ -134,20 +131,29 @@ class DurableRun(Recording):
         return records.recall(record, self.row.id)
 
     async def before_sending(self, call: Call, version: Version) -> None:
-        key = call.path
-        if version.contract.effects is Effects.SIDE_EFFECTS and key not in self._acting:
-            if self._owed - self._effects_beneath(key) and not self.accepts_divergence:
-                await self._hold(call)
+        key, writes, contract = call.path, self._writes, version.contract
+        if (author := writes.author(key)) not in (None, version.name):
+            raise Unavailable(f"Only '{author}' can go on, as it has had effects for this call.")
+        if (
+            contract.effects is not Effects.READ_ONLY
+            and writes.owed
+            and not self.accepts_divergence
+        ):
+            await self._hold(call)
+        if contract.effects is Effects.SIDE_EFFECTS and key not in self._acting:
             self._acting[key] = version
-            self._effects[key] = {above.path for above in call.lineage()} - {key}
+            writes.add(call)
             self.announce(call)
             await self.commit()
-        if version.contract.is_agent and self._effects:
-            self._owed |= self._effects_beneath(key)
+        elif contract.is_agent and call not in self._unannounced:  # Perhaps as another service's.
+            self.announce(call)
+        if contract.is_agent:
+            writes.owed |= writes.beneath(key)
 
     def _fields(self, call: Call) -> dict[str, Any]:
-        fields = super()._fields(call)
-        fields["acted"] = call.path in self._acting
+        fields = super()._fields(call) | {"acted": call.path in self._acting}
+        if (author := self._writes.author(call.path)) not in (None, fields.get("served_by")):
+            fields |= {"served_by": author, "version": ""}  # Not a fallback that was turned away.
         return fields
 
     async def _perform(self, call: Call, onward: Onward) -> CallRecord:
@@ -162,10 +168,10 @@ class DurableRun(Recording):
                 if key in self._acting and not self._stop:
                     self.stop(self._doubt(call))
                 raise
-            if isinstance(outcome, MeshError) and not outcome.started:
-                self._never_acted(key)
             self._saving.add(key)
             record = self.end(call, outcome)
+            if record.acted:
+                self._writes.add(call)
             if call.parent:  # The root's record goes with the run's end.
                 await self.commit()
             self._finished[key] = record
@@ -176,71 +182,93 @@ class DurableRun(Recording):
 
     async def _persist(self, call: Call, onward: Onward) -> Response | MeshError:
         """Wait out whatever says nothing about the call itself, such as a restart."""
-        wait, losses = _FIRST_WAIT, 0
+        key, wait, losses = call.path, _FIRST_WAIT, 0
         while True:
             try:
-                return await onward(call)
-            except MeshError as error:
-                is_own = error.blame is not Blame.DEPENDENCY
-                if call.path in self._acting and error.started:
-                    if not (isinstance(error, OutcomeUnknown) and is_own):
-                        return error
-                    self.stop(self._doubt(call))
-                    raise asyncio.CancelledError from None
-                if call.path in self._acting:
-                    self._never_acted(call.path)
-                    self.announce(call)
-                if self._stop:
-                    raise asyncio.CancelledError from None
-                losses += error.started
-                wait = max(min(2 * wait, _LONGEST_WAIT), error.retry_after)
-                may_pass = isinstance(error, _PASSING) or (
-                    isinstance(error, _NOT_UP_YET) and not call.parent
-                )
+                response = await onward(call)
+            except MeshError as raised:
+                error = raised
+            else:
                 if (
-                    not (is_own and may_pass)
-                    or losses > MOST_LOSSES
-                    or time.monotonic() + wait > call.deadline
+                    not self.accepts_divergence
+                    and (owed := self._writes.owed)
+                    and (owed := owed & self._writes.beneath(key))
                 ):
-                    return error
+                    self._unwind(
+                        self._divergence(
+                            f"'{call.request.target}' has answered", call.request.target, owed
+                        )
+                    )
+                return response
+            if key in self._acting and error.started:
+                if isinstance(error, OutcomeUnknown) and error.blame is not Blame.DEPENDENCY:
+                    self._unwind(self._doubt(call))
+                return error
+            if self._acting.pop(key, None):
+                self._writes.remove(key)
+                self.announce(call)
+            if self._stop or (
+                isinstance(error, DeadlineExceeded) and self._writer.failed_at > self._entered_at
+            ):
+                self._unwind(self._stop or Unavailable("Its time went in waiting for the store."))
+            losses += error.started
+            wait = max(min(2 * wait, _LONGEST_WAIT), error.retry_after)
+            if not _may_pass(error, call):
+                error.started |= losses > 0 or bool(self._writes.author(key))
+                return error
+            if losses > MOST_LOSSES or time.monotonic() + wait > call.deadline:
+                if author := self._writes.author(key):
+                    self._unwind(self._stranded(author))
+                error.started = losses > 0
+                return error
             await asyncio.sleep(wait)
             call.is_admitted = False
 
-    def _never_acted(self, key: str) -> None:
-        if self._acting.pop(key, None):
-            del self._effects[key]
+    def _unwind(self, why: MeshError) -> NoReturn:
+        self.stop(why)
+        raise asyncio.CancelledError
 
     async def _hold(self, call: Call) -> None:
-        """A changed input makes a new key, so divergence would look like progress."""
-        key, self._held = call.path, self._held | {call.path}
+        """Until every recorded write has been asked for again."""
+        writes, key = self._writes, call.path
+        self._held.add(key)
         try:
-            while owed := self._owed - self._effects_beneath(key):
+            while owed := writes.owed - writes.beneath(key):
                 left = call.deadline - time.monotonic() - 0.05
-                await tasks.until(lambda: not owed <= self._owed, max(0, min(STALL, left)))
-                if owed <= self._owed and (left <= STALL or not self._awaits_a_skill()):
-                    self.stop(self._divergence(call, self._finished.get(min(owed))))
-                    await asyncio.sleep(0)  # Where the cancellation lands.
+                await tasks.until(lambda: not owed <= writes.owed, max(0, min(STALL, left)))
+                if owed <= writes.owed and (left <= STALL or not self._awaits_a_skill()):
+                    deed = f"it wants a new effect of '{call.request.target}'"
+                    self._unwind(self._divergence(deed, "".join(call.ancestors[-1:]), owed))
         finally:
-            self._held -= {key}
+            self._held.discard(key)
 
     def _awaits_a_skill(self) -> bool:
         running = (call for call in self._began if call.path not in self._held)
         return any(not (call.chosen and call.chosen.contract.is_agent) for call in running)
 
-    def _effects_beneath(self, key: str) -> set[str]:
-        return {effect for effect, above in self._effects.items() if key in above}
-
     def _doubt(self, call: Call) -> OutcomeUnknown:
         return doubt(self.row.id, call.request.target, call.path)
 
-    def _divergence(self, call: Call, missed: CallRecord | None) -> Diverged:
-        had = f"'{missed.target}'" if missed else "a service"
-        return Diverged(
-            f"Entered again, the run wants a new side effect of '{call.request.target}', and has "
-            f"not asked for the one that {had} already had. An agent has changed, or varies its "
-            f"inputs. Put it back and `skillway runs resume {self.row.id}`, or cancel the run.",
-            service=call.ancestors[-1] if call.ancestors else "",
+    def _stranded(self, agent: str) -> OutcomeUnknown:
+        return OutcomeUnknown(
+            f"'{agent}' was lost after it had had effects, and has not come back. The run has "
+            f"stopped. Bring it back, then `skillway runs resume {self.row.id}`.",
+            service=agent,
         )
+
+    def _divergence(self, deed: str, agent: str, owed: set[str]) -> Diverged:
+        missed = self._finished.get(min(owed))
+        return Diverged(
+            f"The run was entered again, and {deed} without asking for the effect that "
+            f"'{missed.target if missed else 'a service'}' has already had. An agent has changed, "
+            f"or varies its calls. Put it back, then `skillway runs resume {self.row.id}`.",
+            service=agent,
+        )
+
+
+def _may_pass(error: MeshError, call: Call) -> bool:
+    kinds = _PASSING if call.parent else _PASSING | _NOT_UP_YET
+    return isinstance(error, kinds) and error.blame is not Blame.DEPENDENCY
 
 
 def doubt(run_id: str, service: str, key: str) -> OutcomeUnknown:

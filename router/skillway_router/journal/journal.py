@@ -5,7 +5,6 @@ import contextlib
 import copy
 import functools
 import hashlib
-import math
 import time
 from collections.abc import AsyncIterator
 
@@ -64,7 +63,7 @@ class Journal:
             finally:
                 await tasks.stop(*(task for _, task in self._driven.values()))
                 await self.writer.flush()
-                if self.writer.owned and not self.writer.failure:  # Or the lease runs out instead.
+                if not self.writer.failure:  # Or the lease runs out instead.
                     with contextlib.suppress(StoreUnavailable):
                         release = functools.partial(runs.drop_leases, router=self.writer.router)
                         await self._database.run(release)
@@ -166,6 +165,7 @@ class Journal:
             finally:
                 if self._driven[run.row.id][0] is run:
                     del self._driven[run.row.id]
+                    self.writer.owned.pop(run.row.id, None)  # If it is only paused, it is adopted.
 
         run.root.run.keeper = run
         self._driven[run.row.id] = run, asyncio.create_task(drive())
@@ -222,7 +222,7 @@ class Journal:
                 if version := mesh.catalog.version(each.served_by, each.version):
                     root.run.versions[version.name] = version
             known = root.run.versions.get(row.service)
-            root.deadline = mesh.clock() + mesh.timeout(row.service, known) if known else math.inf
+            root.deadline = mesh.clock() + mesh.timeout(row.service, known)
             writer.owned[run_id] = run = DurableRun(root, row, writer, mesh.config.limits, past)
         run.is_stored, run.last_log, run.accepts_divergence = True, last_log, accepts_divergence
         if unknown := next(filter(records.is_in_doubt, past.values()), None):

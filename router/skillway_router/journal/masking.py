@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,16 +13,27 @@ from skillway.secrets import MASK
 from skillway.v1.runs_pb2 import CallRecord
 
 _SHORTEST_COPY = 4  # A shorter secret is hidden only where it is a whole value.
+# Looking for copies costs the number of secrets times the length of the text.
+_MOST_SECRET_CHARS, _MOST_WORK = 100_000, 200_000_000
 
 
 class Mask:
+    """Where it cannot tell what is secret, it hides everything."""
+
     def __init__(self, records: Iterable[CallRecord] = ()) -> None:
+        self.hides_all = False
         self._names: set[str] = set()
         self._values: set[str] = set()
+        self._copies: re.Pattern[str] | None = None
         records = list(records)
         self._names.update(*(record.secret_fields for record in records))
         for record in records:
+            self.hides_all |= record.withheld and bool(record.secret_fields)
             self.learn(record.input_json, record.output_json)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self._names or self._values or self.hides_all)
 
     def learn(self, *payloads: str, names: Iterable[str] = ()) -> None:
         self._names.update(names)
@@ -29,21 +41,28 @@ class Mask:
             if self._names or secrets.may_name_secret(payload):
                 with contextlib.suppress(ValueError):
                     self._collect(from_json(payload), is_secret=False)
+                self._copies = None
+                self.hides_all |= sum(map(len, self._values)) > _MOST_SECRET_CHARS
 
     def text(self, text: str) -> str:
-        for value in sorted(self._values, key=len, reverse=True):
-            if len(value) >= _SHORTEST_COPY:
-                text = text.replace(value, MASK)
-        return secrets.redact(text)
+        if self.hides_all:
+            return MASK
+        if self._values and not self._copies:
+            long = (each for each in self._values if len(each) >= _SHORTEST_COPY)
+            self._copies = re.compile(
+                "|".join(map(re.escape, sorted(long, key=len, reverse=True))) or "(?!)"
+            )
+        return secrets.redact(self._copies.sub(MASK, text) if self._copies else text)
 
     def json(self, payload: str) -> str:
         """For a payload that it has learnt from."""
-        if not (payload and (self._names or self._values)):
-            return secrets.redact(payload)
-        try:
-            return to_json(self._masked(from_json(payload))).decode()
-        except ValueError:  # An input that was refused, and whose fields cannot be told apart.
-            return json.dumps(MASK)
+        if not payload or (self.is_blank and secrets.redact(payload) == payload):
+            return payload
+        if not self.hides_all and len(self._values) * len(payload) <= _MOST_WORK:
+            # An input that was refused may not be JSON, and then its fields cannot be told apart.
+            with contextlib.suppress(ValueError):
+                return to_json(self._masked(from_json(payload))).decode()
+        return json.dumps(MASK)
 
     def _is_secret(self, name: str) -> bool:
         return name in self._names or secrets.is_surely_secret(name)

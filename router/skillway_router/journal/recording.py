@@ -6,15 +6,12 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import from_json, to_json
-
 from skillway.errors import Cancelled, MeshError
 from skillway.gateway.backend import Response
 from skillway.v1.runs_pb2 import CallLog, CallRecord
-from skillway.wire.failures import shorten
 from skillway_router.fleet.version import Version
 from skillway_router.journal import records
-from skillway_router.journal.masking import Mask
+from skillway_router.journal.gist import Gist
 from skillway_router.journal.records import Outcome
 from skillway_router.routing.call import Call, Onward
 from skillway_router.store.runs import COLUMNS, Log, RunRow
@@ -22,7 +19,7 @@ from skillway_router.store.runs import COLUMNS, Log, RunRow
 if TYPE_CHECKING:
     from skillway_router.journal.writer import Writer
 
-GIST_CHARS = 500
+MAX_RUN_BYTES = 64 * 2**20  # A view holds a whole run in memory.
 _ROW_BYTES = 500  # Beside its gist, with its indexes.
 _as_tuple = operator.attrgetter(*COLUMNS)
 
@@ -52,7 +49,8 @@ class Recording:
         self._began: dict[Call, float] = {}
         self._unannounced: dict[Call, None] = {}  # Those that end in time need only one record.
         self._services = {root.request.target, *row.services.split()}
-        self._mask = Mask()
+        self._gist = Gist()
+        self._payload_bytes = 0
         self._row_is_stale = True
         self._patience: asyncio.Timeout | None = None
 
@@ -98,13 +96,11 @@ class Recording:
         fields = self._fields(call)
         fields["elapsed_seconds"] = time.time() - self._began.pop(call)
         records.add_outcome(fields, call, outcome)
-        if isinstance(outcome, Response) and "withheld" not in fields:
-            fields["output_json"] = outcome.output
-        return self._add(fields, call)
+        return self._add(fields, call, outcome.output if isinstance(outcome, Response) else b"")
 
     def announce(self, call: Call) -> None:
         """Record a call that is still running."""
-        self._add(self._fields(call), call)
+        self._add(self._fields(call), call, b"")
 
     def conclude(self, outcome: Outcome) -> None:
         row = self.row
@@ -114,11 +110,9 @@ class Recording:
             told.append(outcome.output)
         else:
             row.status = "failed" if outcome else "cancelled"
-        payloads = [each.decode() for each in told]
-        self._mask.learn(*payloads)
         if isinstance(outcome, MeshError):
-            row.reason, row.message = outcome.reason, _storable(self._mask.text(outcome.message))
-        row.gist = " ".join(_gist(self._mask.json(each)) for each in payloads)
+            row.reason, row.message = outcome.reason, self._gist.of_error(outcome.message)
+        row.gist = " ".join(map(self._gist.of_payload, told))
         row.size += _ROW_BYTES + len(row.gist)
         self._writer.dirty[self] = None
 
@@ -161,21 +155,22 @@ class Recording:
         return values
 
     def _fields(self, call: Call) -> dict[str, Any]:
-        fields = records.opening_fields(call, self._began[call])
-        if not self.row.durable and any(it.route.record is False for it in call.lineage()):
-            fields["withheld"] = True
-        elif call in self._unannounced:
-            fields["input_json"] = call.request.payload.decode(errors="replace")
-        self._unannounced.pop(call, None)
-        return fields
+        return records.opening_fields(call, self._began[call])
 
-    def _add(self, fields: dict[str, Any], call: Call) -> CallRecord:
-        size = len(fields.get("input_json", "")) + len(fields.get("output_json", ""))
+    def _add(self, fields: dict[str, Any], call: Call, output: bytes) -> CallRecord:
+        given = call.request.payload if self._unannounced.pop(call, True) is None else b""
+        payloads = {"input_json": given.decode(errors="replace"), "output_json": output.decode()}
+        has_secrets = self._gist.watch(payloads.values(), fields.get("secret_fields", ()))
+        size = len(given) + len(output)
+        if self.row.durable or not self._withholds(call, size):
+            fields |= payloads
+            self._payload_bytes += size
+        else:
+            fields["withheld"], size = True, 0
+            if has_secrets:  # With their values gone, a view cannot tell where they were copied.
+                fields.setdefault("secret_fields", ["password"])
         if served_by := fields.get("served_by"):
             self._services |= {served_by, call.request.target}
-        if names := fields.get("secret_fields"):
-            given = call.request.payload.decode(errors="replace")
-            self._mask.learn(given, fields.get("output_json", b"").decode(), names=names)
         if not self._writer.has_room_for(size) and not self.row.durable:
             self.row.incomplete = True
             self._writer.lost_records += 1
@@ -183,12 +178,6 @@ class Recording:
         self._writer.dirty[self] = None
         return self._log.calls.add(**fields)
 
-
-def _gist(payload: str) -> str:
-    if "\\u" in payload[:GIST_CHARS]:  # So that a keyword in any script can be found.
-        payload = to_json(from_json(payload)).decode()
-    return payload[:GIST_CHARS]
-
-
-def _storable(text: str) -> str:
-    return shorten(text).replace("\0", " ")  # Which PostgreSQL's text cannot hold.
+    def _withholds(self, call: Call, size: int) -> bool:
+        is_too_much = self._payload_bytes + size > MAX_RUN_BYTES
+        return is_too_much or any(each.route.record is False for each in call.lineage())

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from skillway.contract import Effects
 from skillway.errors import MeshError
 from skillway.gateway.backend import Request, Response
 from skillway.usage import Usage
@@ -54,6 +55,8 @@ def add_outcome(fields: dict[str, Any], call: Call, outcome: Outcome) -> None:
         fields["state"], fields["failure"] = pb.CALL_STATE_FAILED, failures.to_frame_fields(outcome)
     else:
         fields["state"] = pb.CALL_STATE_ABANDONED
+    if outcome and (version := call.last_tried) and version.contract.effects > Effects.READ_ONLY:
+        fields["acted"] = isinstance(outcome, Response) or outcome.started
     if call.usage:
         fields["usage"] = vars(call.usage)
     if call.misses:

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator
 from skillway import tasks
 from skillway.wire.streaming import Emit
 
+PATIENCE = 2.0
+
 
 class Relay:
     def __init__(self, onward: Emit | None) -> None:
@@ -22,7 +24,8 @@ class Relay:
         if self._onward:
             self._sending.add(sending := asyncio.create_task(_send(self._onward, kind, data)))
             sending.add_done_callback(self._sending.discard)
-            await asyncio.wait([sending])
+            if not (await asyncio.wait([sending], timeout=PATIENCE))[0]:
+                self._onward = None  # The run must not spend its time on a reader.
 
     @contextlib.asynccontextmanager
     async def forwarding(self) -> AsyncIterator[None]:

@@ -5,7 +5,7 @@ import itertools
 from collections import defaultdict
 
 from skillway.contract import CONTRACTS, Effects
-from skillway.errors import Cancelled, DeadlineExceeded, MeshError, Refused
+from skillway.errors import Blame, Cancelled, DeadlineExceeded, MeshError, RateLimited, Refused
 from skillway.gateway.backend import Response
 from skillway.v1 import runs_pb2 as pb
 from skillway.v1.call_pb2 import Usage
@@ -44,6 +44,9 @@ class Replayer:
         self._children = records.children_of(past)
         self._asked: defaultdict[str, set[str]] = defaultdict(set)  # By the agent's key.
         self._mask = Mask(past.values())
+        acted = (key for key, each in past.items() if each.acted)
+        self._writing = {it.key for key in acted for it in records.lineage(key, past)}
+        self._has_gone_live = False
         self._report = pb.Replay(run_id=row.id)
         self._patience = asyncio.timeout(None)
 
@@ -89,7 +92,7 @@ class Replayer:
             why = " It is not running, or not READ_ONLY, so it was not made."
             raise self._stop_at_unknown(call, pb.REPLAY_VERDICT_SKIPPED, why)
         if record.withheld:
-            self._stop(pb.REPLAY_VERDICT_SKIPPED, f"The route of '{target}' has `record: false`.")
+            self._stop(pb.REPLAY_VERDICT_SKIPPED, f"The payloads of '{target}' were not kept.")
             raise Cancelled("The replay has ended.")
         if not records.is_finished(record):  # Its caller gave it up, and should do so again.
             await asyncio.sleep(min(_LONGEST_WAIT, record.elapsed_seconds + 0.1))
@@ -117,14 +120,31 @@ class Replayer:
 
     async def _run(self, call: Call, version: Version, onward: Onward) -> Response:
         call.request.version = version.number  # So that it goes to no fallback.
-        response = await onward(call)
-        if not self._live and (missed := self._unasked(call.path)):
-            place = records.place_of(call.path, self._past)
-            self._stop(
-                pb.REPLAY_VERDICT_DIVERGED,
-                f"At {place}: it did not make its recorded call to '{missed[0].target}'.",
-            )
+        call.has_paid |= version.contract.is_agent  # It does nothing but call.
+        self._has_gone_live |= version is self._live
+        try:
+            response = await onward(call)
+        except MeshError as error:
+            # The same failure may well cut short the calls beside it sooner than it did then.
+            if (record := self._past.get(call.path)) and record.failure.message != error.message:
+                self._check_omissions(call)
+            if error.blame is Blame.OVERLOAD or isinstance(error, RateLimited):
+                self._stop(pb.REPLAY_VERDICT_SKIPPED, f"There was no room to try it: {error}")
+            raise
+        self._check_omissions(call)
         return response
+
+    def _check_omissions(self, call: Call) -> None:
+        place = records.place_of(call.path, self._past)
+        for missed in self._unasked(call.path):
+            if not self._live:
+                message = f"At {place}: it did not make its recorded call to '{missed.target}'."
+                self._stop(pb.REPLAY_VERDICT_DIVERGED, message)
+            elif missed.key in self._writing:
+                given = self._mask.json(missed.input_json)[:200]
+                self._report.differences.add(
+                    call=f"{place} > {missed.target}", field="call", before=given
+                )
 
     def _unasked(self, key: str) -> list[CallRecord]:
         unasked = (each for each in self._children[key] if each.key not in self._asked[key])
@@ -153,11 +173,21 @@ class Replayer:
             self._patience.reschedule(0)
 
     def _judge(self, record: CallRecord, again: CallRecord) -> pb.Replay:
+        if self._live and not self._has_gone_live:
+            return self._end(
+                pb.REPLAY_VERDICT_SKIPPED, f"The replay never reached '{self._live.name}'."
+            )
+        is_same = not any(views.call_differences("", record, again))
         self._compare(record.target, CallRecord.FromString(record.SerializeToString()), again)
+        if not (is_same or self._report.differences):
+            self._report.differences.add(call=record.target, field="a secret")
         self._report.output_json, failure = again.output_json, again.failure
         if failure.reason not in ("", record.failure.reason):
             return self._end(pb.REPLAY_VERDICT_FAILED, f"{failure.reason}: {failure.message}")
-        if changed := [each.field for each in self._report.differences]:
+        if changed := [
+            f"a call to {it.call}" if it.field == "call" else it.field
+            for it in self._report.differences
+        ]:
             return self._end(pb.REPLAY_VERDICT_CHANGED, f"It differs in {', '.join(changed[:5])}.")
         return self._end(pb.REPLAY_VERDICT_SAME, "It ended as the record does.")
 

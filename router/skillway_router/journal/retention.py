@@ -29,15 +29,26 @@ async def keep_trimmed(database: Database, live: LiveConfig, writer: Writer) -> 
 
 
 async def trim(database: Database, policy: JournalPolicy, now: float) -> None:
+    """Durable runs keep half the room, or a flood of others would wipe out their keys."""
+    durable, others = [
+        await database.read(functools.partial(runs.total_size, durable=it)) for it in (True, False)
+    ]
+    excess, cutoff = durable + others - policy.max_size, now - policy.keep_for
+    share = max(0, min(excess, durable - policy.max_size // 2))
+    await _remove(database, True, share, cutoff)
+    await _remove(database, False, excess - share, cutoff)
+    await database.run(functools.partial(runs.drop_leases, before=now - policy.lease))
+
+
+async def _remove(database: Database, durable: bool, excess: int, cutoff: float) -> None:
     """In short transactions, between which runs are written."""
-    excess = await database.read(runs.total_size) - policy.max_size
+    batch = functools.partial(runs.first_to_end, durable=durable)
     while True:
         doomed = []
-        for run_id, ended_at, size in await database.read(runs.oldest_finished):
-            if excess > 0 or ended_at < now - policy.keep_for:
+        for run_id, ended_at, size in await database.read(batch):
+            if excess > 0 or ended_at < cutoff:
                 doomed.append(run_id)
                 excess -= size
         if not doomed:
             return
         await database.run(functools.partial(runs.remove, ids=doomed))
-        await database.run(functools.partial(runs.drop_leases, before=now - policy.lease))

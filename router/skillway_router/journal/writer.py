@@ -32,6 +32,7 @@ class Writer:
         self.owned: dict[str, Recording] = {}  # Those that the store has as running here.
         self.turn = asyncio.Lock()  # While it is held, `owned` agrees with the store.
         self.failure: StoreUnavailable | None = None
+        self.failed_at = 0.0
         self.lost_records = 0
         self.bytes_written = 0
         self._database, self._live = database, live
@@ -120,7 +121,7 @@ class Writer:
             log.error(
                 f"the journal cannot be written ({error}), so durable runs wait or are refused"
             )
-        self.failure = error
+        self.failure, self.failed_at = error, time.time()
         for recording, unsaved in batch.items():
             if recording.row.durable and recording.is_stored:
                 recording.put_back(unsaved)

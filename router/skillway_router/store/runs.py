@@ -152,20 +152,21 @@ def load_records(store: Connection, run_id: str) -> tuple[Records, int]:
         for record in CallLog.FromString(row.log).calls:
             if not record.input_json and (earlier := records.get(record.key)):
                 record.input_json = earlier.input_json
+                record.withheld |= earlier.withheld
+                record.secret_fields[:] = sorted({*record.secret_fields, *earlier.secret_fields})
             records[record.key] = record
     return records, number
 
 
-def total_size(store: Connection) -> int:
-    return int(store.scalar(select(func.sum(runs.c.size))) or 0)
+def total_size(store: Connection, *, durable: bool) -> int:
+    return int(store.scalar(select(func.sum(runs.c.size)).where(runs.c.durable == durable)) or 0)
 
 
-def oldest_finished(store: Connection) -> list[tuple[str, float, int]]:
+def first_to_end(store: Connection, *, durable: bool) -> list[tuple[str, float, int]]:
     """The id, end and size of each of a batch."""
-    finished = select(runs.c.id, runs.c.ended_at, runs.c.size).where(
-        runs.c.status.not_in(UNFINISHED)
-    )
-    return list(store.execute(finished.order_by(runs.c.started_at).limit(_BATCH)).tuples())
+    finished = runs.c.durable == durable, runs.c.ended_at > 0, runs.c.status.not_in(UNFINISHED)
+    wanted = select(runs.c.id, runs.c.ended_at, runs.c.size).where(*finished)
+    return list(store.execute(wanted.order_by(runs.c.ended_at).limit(_BATCH)).tuples())
 
 
 def remove(store: Connection, ids: Collection[str]) -> None:

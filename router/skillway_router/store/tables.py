@@ -70,7 +70,8 @@ runs = Table(
     Column("size", BigInteger, nullable=False),
     Column("services", Text, nullable=False),  # All that it called, with a space around each.
     Column("gist", Text, nullable=False),
-    Index("skillway_runs_by_time", "started_at", "size"),
+    Index("skillway_runs_by_time", "started_at"),
+    Index("skillway_runs_by_end", "durable", "ended_at", "size"),
     Index("skillway_runs_by_status", "status", "started_at"),
     Index("skillway_runs_by_actor", "actor", "started_at"),
 )

@@ -441,11 +441,11 @@ class CallRecord(_message.Message):
     is_agent: _builtins.bool
     """`served_by` is an agent."""
     acted: _builtins.bool
-    """In a durable run: it went to code with side effects. Unless it has also
-    succeeded or failed, nobody knows its outcome.
+    """It went to code that is not `EFFECTS_READ_ONLY`. Only a durable run sets it
+    before a call has succeeded or failed, and nobody then knows the outcome.
     """
     withheld: _builtins.bool
-    """Its payloads were not kept, since a route has `record: false`."""
+    """Its payloads were not kept, by a route's `record: false` or for their size."""
     idempotency_key: _builtins.str
     """As its service was given it. Left out of views."""
     settled_by: _builtins.str

@@ -18,7 +18,8 @@ def upgrade() -> None:
         *(Column(name, BigInteger, nullable=False) for name in ("calls", "tokens", "size")),
         *(Column(name, Text, nullable=False) for name in ("services", "gist")),
     )
-    op.create_index("skillway_runs_by_time", "skillway_runs", ["started_at", "size"])
+    op.create_index("skillway_runs_by_time", "skillway_runs", ["started_at"])
+    op.create_index("skillway_runs_by_end", "skillway_runs", ["durable", "ended_at", "size"])
     op.create_index("skillway_runs_by_status", "skillway_runs", ["status", "started_at"])
     op.create_index("skillway_runs_by_actor", "skillway_runs", ["actor", "started_at"])
     op.create_table(
