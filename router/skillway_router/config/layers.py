@@ -115,9 +115,16 @@ class Layers:
 
 def _validate(values: dict[str, Any], origins: dict[KeyPath, Origin]) -> Config:
     try:
-        return Config.model_validate(values)
+        config = Config.model_validate(values)
     except ValidationError as error:
         raise SetupError("\n".join(_explain(each, origins) for each in error.errors())) from None
+    for name, entry in config.services.items():
+        if not entry.run and name not in config.agents:
+            cause = (
+                "give a file, folder or module. Only an entry for one of the `agents` needs none"
+            )
+            raise SetupError(_blame(("services", name, "run"), cause, origins))
+    return config
 
 
 def _apply_cluster_overrides(values: dict[str, Any], origins: dict[KeyPath, Origin]) -> None:
@@ -137,7 +144,10 @@ def _merge(base: dict[str, Any], layer: dict[str, Any]) -> None:
 
 
 def _explain(error: ErrorDetails, origins: dict[KeyPath, Origin]) -> str:
-    path, cause = fault_of(error)
+    return _blame(*fault_of(error), origins)
+
+
+def _blame(path: KeyPath, cause: str, origins: dict[KeyPath, Origin]) -> str:
     known = (origins.get(path[:length]) for length in range(len(path), 0, -1))
     deeper = (origin for key, origin in origins.items() if key[: len(path)] == path)
     origin = next(filter(None, known), None) or next(deeper, Origin("configuration"))

@@ -14,7 +14,7 @@ from skillway_router.config.model import Config, Route
 POLL_INTERVAL = 0.2
 FIXED_AT_START = (
     *("host", "port", "http_port", "health_port", "data", "store", "log_level"),
-    *("rebalance_interval", "auth", "tls"),
+    *("max_log_size", "rebalance_interval", "auth", "tls"),
 )
 
 log = structlog.get_logger()

@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
     ByteSize,
     Field,
     field_validator,
+    model_validator,
 )
 
 from skillway.config.policy import Policy
@@ -122,12 +123,52 @@ class JournalPolicy(Section):
     lease: Annotated[Duration, Field(ge=0.3)] = 10.0
 
 
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
+]
+Processes = Annotated[Positive, Field(le=64)]
+
+
+class Pool(Section):
+    min: Processes = 1
+    max: Processes
+    shrink_after: Duration = 30.0
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if self.max < self.min:
+            raise ValueError(f"max ({self.max}) is below min ({self.min}). Raise it")
+        return self
+
+    def fit(self, size: int) -> int:
+        return min(max(size, self.min), self.max)
+
+
 class ServiceEntry(Section):
-    run: Annotated[OneOrMore[str], Field(min_length=1)]
-    replicas: Annotated[Positive, Field(le=64)] = 1
+    run: Annotated[OneOrMore[str], Field(min_length=1)] = []  # Unset for one of the `agents`.
+    replicas: Processes = 1
+    pool: Pool | None = None
+    log_level: LogLevel | None = None
     env: OneOrMore[Variable] = []
     settings: dict[str, Any] = {}
     kubernetes: Workload = Workload()
+
+    @model_validator(mode="after")
+    def _has_one_size(self) -> Self:
+        if self.pool and "replicas" in self.model_fields_set:
+            raise ValueError("give `replicas`, for a fixed number, or `pool`, but not both")
+        return self
+
+    @property
+    def least(self) -> int:
+        """The fewest processes or pods."""
+        return self.pool.min if self.pool else self.replicas
+
+    @property
+    def workload(self) -> Workload:
+        """In a cluster, a pool's `max` is its autoscaler's, unless `max_replicas` is given."""
+        most = self.kubernetes.max_replicas or (self.pool and self.pool.max)
+        return self.kubernetes.model_copy(update={"max_replicas": most})
 
 
 _DEFAULT_ROUTE = Route()
@@ -140,9 +181,8 @@ class Config(Section):
     health_port: Annotated[Port, Field(ge=1)] | None = None
     data: Path = Path(".skillway")
     store: str | None = None
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())
-    ] = "info"
+    log_level: LogLevel = "info"
+    max_log_size: Annotated[ByteSize, Field(ge=2**20)] = ByteSize(64 * 2**20)
     drain_timeout: Duration = 30.0
     rebalance_interval: Annotated[Duration, Field(ge=0.1, le=86400)] = 20.0
     auth: Auth = Auth()

@@ -104,8 +104,8 @@ def _with_absolute_paths(config: dict[str, Any]) -> dict[str, Any]:
         return locate(_path_of(target), Path.cwd())
 
     services = {
-        name: {**entry, "run": [*map(absolute, run if isinstance(run, list) else [run])]}
+        name: {**entry, "run": run and [*map(absolute, run if isinstance(run, list) else [run])]}
         for name, entry in config.get("services", {}).items()
-        for run in [entry["run"]]
+        for run in [entry.get("run")]
     }
     return {**config, "services": services}
