@@ -1,19 +1,30 @@
 """The main loops of `skillway router` and `skillway dev`."""
 
+import contextlib
 import os
+import sys
+import threading
+import webbrowser
 from collections.abc import Sequence
 
+import structlog
 import uvloop
 
 from skillway import logs, secrets, tasks
+from skillway.database import prepare_data_folder
 from skillway.errors import SetupError
+from skillway.logs import prints, sinks
 from skillway.processes import Nursery, exit_despite_threads, tune_collector
-from skillway_cli import output
+from skillway.wire import addresses
+from skillway_cli.logbook.book import Logbook
+from skillway_cli.supervisor.keeper import Site
 from skillway_cli.supervisor.supervisor import Supervisor
 from skillway_router.app import Router
 from skillway_router.config.layers import Layers
 from skillway_router.config.live import LiveConfig
 from skillway_router.discovery.source import AddressBook
+
+log = structlog.get_logger()
 
 
 def run_router(layers: Layers) -> None:
@@ -21,23 +32,32 @@ def run_router(layers: Layers) -> None:
         stopping = tasks.stop_signal()
         router = Router(live)
         async with router.serving():
-            await tasks.first_of(_announce(router, "Ready"), stopping.wait())
+            await tasks.first_of(announce(router), stopping.wait())
             await stopping.wait()
 
+    async def announce(router: Router) -> None:
+        await _announce(router)
+        print(f"Ready\n{_addresses(router)}")  # Into the log, whatever its level.
+
     live = _prepare(layers)
-    uvloop.run(main())
+    with prints.logged("router", sinks.to_stream(sys.stdout)):
+        uvloop.run(main())
     exit_despite_threads()
 
 
-def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
+def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool, browse: bool) -> None:
     async def main(nursery: Nursery) -> None:
         stopping = tasks.stop_signal()
         book = AddressBook()
         router = Router(live, [book], allow_redefinition=True)
-        supervisor = Supervisor(targets, nursery, router, book)
+        supervisor = Supervisor(targets, Site(nursery, router, book, logbook))
 
-        async def on_ready(running: list[str]) -> None:
-            await _announce(router, f"Ready: {', '.join(running)}", quietly=testing)
+        async def on_ready(summary: str) -> None:
+            await _announce(router)
+            if not testing:
+                logbook.say(f"{summary}\n{_addresses(router)}")
+            if browse:  # In a thread, since a browser's command may last as long as its window.
+                threading.Thread(target=_open_console, args=[router], daemon=True).start()
 
         # The router drains first, while the services that its calls need are still there.
         try:
@@ -51,7 +71,8 @@ def run_dev(layers: Layers, targets: Sequence[str], *, testing: bool) -> None:
         raise SetupError(
             "`dev` runs both ends, so set both `tls.router` and `tls.service`, or neither."
         )
-    with Nursery() as nursery:
+    logbook = Logbook(prepare_data_folder(live.loaded.data_folder), live.config.max_log_size)
+    with contextlib.closing(logbook), prints.logged("router", logbook.write), Nursery() as nursery:
         uvloop.run(main(nursery))
     exit_despite_threads()
 
@@ -63,8 +84,18 @@ def _prepare(layers: Layers) -> LiveConfig:
     return live
 
 
-async def _announce(router: Router, opening: str, *, quietly: bool = False) -> None:
+async def _announce(router: Router) -> None:
     tune_collector()
     await router.announce()
-    if not quietly:
-        output.say(f"{opening}\nRouter: {router.address} (gRPC), {router.http_url}")
+
+
+def _addresses(router: Router) -> str:
+    return f"Router: {router.address} (gRPC), {router.http_url}"
+
+
+def _open_console(router: Router) -> None:
+    host, port = addresses.split(router.http_address)
+    reachable = addresses.join("localhost" if host in addresses.EVERYWHERE else host, port)
+    url = f"{router.http_url.replace(router.http_address, reachable)}/"
+    if not webbrowser.open(url):
+        log.warning(f"no browser would open. Go to {url}, or set BROWSER", service="dev")

@@ -15,6 +15,7 @@ from skillway_cli.commands import (
     init,
     k8s,
     keys,
+    logs,
     mcp,
     plugins,
     proto,
@@ -45,6 +46,7 @@ app.add_typer(runs.app, name="runs")
 app.command()(rollout.disable)
 app.command()(rollout.enable)
 app.command()(events.events)
+app.command()(logs.logs)
 app.command()(proto.proto)
 app.command()(keys.keys)
 app.command()(keys.token)

@@ -69,12 +69,27 @@ def test_a_folder_gives_one_process_for_each_service_and_runs_no_scripts(stage):
     assert not (stage.folder / "ran").exists()
 
 
-def test_a_name_picks_one_service_from_a_file(stage):
-    stage.write("pair.py", PAIR)
+def test_a_name_picks_one_service_from_a_file_which_is_imported_once(stage):
+    stage.write("pair.py", PAIR + "open('imports', 'a').write('+')")
 
     stage.dev("pair.py:other")
 
     assert names(stage) == ["other"]
+    assert (stage.folder / "imports").read_text() == "+"
+
+
+def test_open_shows_the_routers_page_and_does_not_wait_for_the_browser(stage):
+    script = '#!/bin/sh\necho "$1" > draft && mv draft opened\nread line < window\n'
+    (browser := stage.write("browser", script)).chmod(0o700)
+    os.mkfifo(stage.folder / "window")
+    stage.write("greet.py", GREET)
+
+    client = stage.dev("greet.py", "--open", env={"BROWSER": str(browser)})
+
+    eventually((stage.folder / "opened").exists)
+    assert greeting(client) == "hello"
+    stage.write("window", "closed\n")
+    assert (stage.folder / "opened").read_text() == f"http://{stage.router.http_address}/\n"
 
 
 def test_an_entry_gives_a_name_settings_replicas_and_only_the_listed_variables(stage):
@@ -95,6 +110,7 @@ def test_an_entry_gives_a_name_settings_replicas_and_only_the_listed_variables(s
     assert "AWS_SECRET" not in reply.output["variables"]
     assert len(stage.router.instances("painter")) == 2
 
+    eventually(lambda: "a library speaks" in stage.router.log)
     lines = [json.loads(line) for line in stage.router.log.splitlines() if reply.run_id in line]
     assert [line["event"] for line in lines] == ["painting", "a library speaks"]
     assert {(line["trace_id"], line["service"]) for line in lines} == {(reply.run_id, "painter")}
@@ -209,6 +225,7 @@ def test_a_file_that_will_not_load_does_not_stop_the_others(stage):
     alone = stage.run("dev", "bad.py", "--port", "0", "--http-port", "0")
 
     assert greeting(client) == "hello"
+    eventually(lambda: f"Not running (see above): {stage.folder / 'bad.py'}" in stage.router.log)
     assert alone.returncode == 1
     for text in (stage.router.log, alone.stderr):
         assert 'bad.py", line 8' in text
@@ -229,7 +246,7 @@ def test_a_crashed_service_is_restarted_and_one_that_keeps_crashing_is_reported(
 
     eventually(lambda: pid_of(stage, "greet") not in (first, None, 0))
     assert greeting(client) == "hello"
-    assert "greet 1.0.0 got SIGKILL; restarting it" in stage.router.log
+    eventually(lambda: "greet 1.0.0 got SIGKILL; restarting it" in stage.router.log)
     eventually(lambda: "doomed 1.0.0 keeps crashing: 3 times in a row" in stage.router.log)
     assert "exited with code 3" in stage.router.log
     assert "Trying again in 1 s" in stage.router.log

@@ -49,7 +49,7 @@ def test_dev_keeps_folders_apart_and_reloads_what_is_saved(stage):
         return client.call("first")["word"]
 
     assert (word(), client.call("build")["word"]) == ("one", "two")
-    assert "tool is not executable" in stage.router.log
+    eventually(lambda: "tool is not executable" in stage.router.log)
 
     (late / "tool").chmod(0o755)
     (first / "utils.py").write_text("WORD = 'three'\n")

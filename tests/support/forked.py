@@ -22,7 +22,7 @@ def _run(arguments, env, cwd, out, err):
     os.environ.clear()
     os.environ.update(env)
     for number, file in ((1, out), (2, err)):
-        os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND), number)
+        os.dup2(os.open(file, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY), number)
     sys.argv = ["skillway", *arguments]
     main()
 

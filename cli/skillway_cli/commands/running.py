@@ -15,6 +15,7 @@ def dev(
     port: Port = None,
     http_port: HttpPort = None,
     data: Data = None,
+    browse: Annotated[bool, typer.Option("--open", help="Open the console in a browser.")] = False,
     # For `skillway.testing`: run only what is named, never reload, and fail if anything does.
     testing: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
@@ -24,7 +25,7 @@ def dev(
     layers, targets = options.project(
         paths, config, search=not testing, host=host, port=port, http_port=http_port, data=data
     )
-    run_dev(layers, targets, testing=testing)
+    run_dev(layers, targets, testing=testing, browse=browse)
 
 
 def router(
@@ -44,7 +45,7 @@ def router(
 
 def serve(
     path: Annotated[
-        str, typer.Argument(help="A file, PATH:NAME, a module, or a name under `services:`.")
+        str, typer.Argument(help="A file, PATH:NAME, a module, or a name in the project file.")
     ],
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port. By default, any.")] = 0,
     host: Host = None,
@@ -71,4 +72,5 @@ def serve(
         loaded.config.health_port,
     )
     values = wish.settings | parse_assignments(settings or ())
-    child.serve(wish.target, wish.name, values, placement, loaded.config.log_level)
+    level = wish.log_level or loaded.config.log_level
+    child.serve(wish.target, wish.name, values, placement, level)

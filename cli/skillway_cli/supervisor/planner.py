@@ -1,6 +1,7 @@
 """Turns wishes into the processes to run, by asking a child what each file holds."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,13 +11,15 @@ from typing import Any
 from google.protobuf.json_format import ParseDict
 
 from skillway import tasks
+from skillway.config import service_files
 from skillway.contract import Contract
+from skillway.errors import SetupError
 from skillway.folders import layout
-from skillway.host.loader import is_path, split_target
+from skillway.host.loader import describe_exception, is_path, split_target
 from skillway.processes import Nursery
 from skillway.v1 import contract_pb2
-from skillway_cli.supervisor.child import no_service
-from skillway_cli.supervisor.process import spawned
+from skillway_cli.supervisor.child import inspect, no_service
+from skillway_cli.supervisor.process import Process
 from skillway_cli.supervisor.wishes import MEMORY, Wish, all_wishes, memory_wish, stamp
 from skillway_router.config.layers import Loaded
 
@@ -60,12 +63,21 @@ class _Inspection:
 class Planner:
     """Inspections run in the background, so that a file which is slow to load holds up no other."""
 
-    def __init__(self, targets: Sequence[str], nursery: Nursery, *, runs_here: bool = True) -> None:
+    def __init__(
+        self,
+        targets: Sequence[str],
+        nursery: Nursery,
+        *,
+        runs_here: bool = True,
+        keeps_spares: bool = False,
+    ) -> None:
+        self._keeps_spares = keeps_spares
         self._runs_here = runs_here
         self._targets = targets
         self._nursery = nursery
         self._inspections: dict[Wish, _Inspection] = {}
         self._loaded: Loaded | None = None
+        self._spares: dict[Process, list[Launch]] = {}  # Each has loaded what those would run.
 
     @property
     def loading(self) -> list[str]:
@@ -73,6 +85,15 @@ class Planner:
             wish for wish, each in self._inspections.items() if each.task and not each.task.done()
         )
         return list(dict.fromkeys(wish.target for wish in running))
+
+    @property
+    def failed(self) -> list[str]:
+        """The entries and targets that have never loaded."""
+        return [
+            wish.name or wish.target
+            for wish, each in self._inspections.items()
+            if each.finding and each.finding.error and not each.finding.launches
+        ]
 
     def fingerprint(self, loaded: Loaded) -> object:
         """Changes whenever `refresh` has something to do."""
@@ -94,12 +115,25 @@ class Planner:
                 inspection = _Inspection(
                     _stamps(files), finding=findings.get((wish.target, wish.name))
                 )
-                inspection.task = asyncio.create_task(self._inspect(wish, inspection))
+                inspection.task = asyncio.create_task(self._inspect(wish, inspection, loaded))
                 self._inspections[wish] = inspection
         await tasks.stop(*(each.task for each in earlier.values() if each.task))
 
     async def stop(self) -> None:
         await tasks.stop(*(each.task for each in self._inspections.values() if each.task))
+        self.discard_spares()
+
+    def take_spare(self, launch: Launch) -> Process | None:
+        """The process that inspected a launch's code, which is the caller's from now on."""
+        for process, launches in self._spares.items():
+            if launch in launches:
+                del self._spares[process]
+                return process
+        return None
+
+    def discard_spares(self) -> None:
+        while self._spares:
+            self._spares.popitem()[0].close()
 
     def plan(self) -> Plan:
         findings = [each.finding for each in self._inspections.values() if each.finding]
@@ -130,12 +164,21 @@ class Planner:
 
             yield Launch(memory_wish(self._loaded), 0, (), memory.contract, [])
 
-    async def _inspect(self, wish: Wish, inspection: _Inspection) -> None:
+    async def _inspect(self, wish: Wish, inspection: _Inspection, loaded: Loaded) -> None:
         # Settings may come from variables that are set only where the service will run.
         check = self._runs_here or all(variable in os.environ for variable in wish.env)
-        job = {"task": "inspect", "check_settings": check, "runs_here": self._runs_here}
-        async with spawned(self._nursery, wish, **job) as process:
-            answer = await process.answer()
+        job = wish.job("inspect", loaded, check_settings=check, runs_here=self._runs_here)
+        if service_files.is_yaml(split_target(wish.target)[0]):
+            self._conclude(wish, inspection, await asyncio.to_thread(_inspect_yaml, job))
+            return
+        with contextlib.ExitStack() as stack:
+            process = stack.enter_context(contextlib.closing(Process(self._nursery, wish)))
+            finding = self._conclude(wish, inspection, await process.ask(job))
+            if self._keeps_spares and not finding.error:
+                self._spares[process] = finding.launches
+                stack.pop_all()
+
+    def _conclude(self, wish: Wish, inspection: _Inspection, answer: dict[str, Any]) -> _Finding:
         files = {*_own_files(wish), *answer.get("files", ())}
         error = answer.get("error") or (
             None if answer["contracts"] or wish.scanned else no_service(wish.target)
@@ -148,13 +191,22 @@ class Planner:
         )
         if not error:
             inspection.finding = _Finding(list(_launches(wish, answer["contracts"], code)))
-            return
-        where = [
-            wish.origin,
-            "" if "files" in answer else wish.target,
-        ]  # If it died without a word.
+            return inspection.finding
+        # A child that died without a word has not said which file it was loading.
+        where = [wish.origin, "" if "files" in answer else wish.target]
         launches = inspection.finding.launches if inspection.finding else []
         inspection.finding = _Finding(launches, ": ".join([*filter(None, where), error]))
+        return inspection.finding
+
+
+def _inspect_yaml(job: dict[str, Any]) -> dict[str, Any]:
+    """It holds no code, so it needs no process of its own."""
+    try:
+        return {"contracts": inspect(job)[1]}
+    except SetupError as error:
+        return {"error": str(error), "files": []}
+    except Exception as error:
+        return {"error": describe_exception(error)}
 
 
 def _own_files(wish: Wish) -> set[str]:

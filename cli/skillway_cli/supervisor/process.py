@@ -3,32 +3,58 @@
 import asyncio
 import contextlib
 import json
+import os
 import socket
-import subprocess
-from collections.abc import AsyncIterator
 from typing import Any
 
 from skillway import tasks
 from skillway.environment import minimal_environment
 from skillway.processes import PYTHON, Nursery, describe_ending
+from skillway_cli.supervisor.child import provisional_name
+from skillway_cli.supervisor.relay import Receiver
 from skillway_cli.supervisor.wishes import Wish
 
 
 class Process:
-    def __init__(self, child: subprocess.Popen[bytes], answers: asyncio.StreamReader) -> None:
-        self._child = child
-        self._answers = answers
+    """Its owner must `close` it."""
+
+    def __init__(self, nursery: Nursery, wish: Wish) -> None:
+        self._nursery = nursery
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(False)
+        readers, (messages, stdout, stderr) = zip(os.pipe(), os.pipe(), os.pipe(), strict=True)
+        passed = theirs.detach(), messages
+        try:
+            self._child = nursery.spawn(
+                [*PYTHON, "-m", "skillway_cli.supervisor.child", *map(str, passed)],
+                pass_fds=passed,
+                stdout=stdout,
+                stderr=stderr,
+                env=minimal_environment(wish.env),
+                cwd=wish.folder,
+            )
+        finally:
+            for descriptor in (*passed, stdout, stderr):
+                os.close(descriptor)
+        self.output = Receiver(provisional_name(wish.target, wish.name), *readers)
 
     @property
     def alive(self) -> bool:
         return self._child.poll() is None
 
-    async def answer(self) -> dict[str, Any]:
-        """What the child says of its job. It has an `error` if the child failed or died."""
+    async def ask(self, job: dict[str, Any]) -> dict[str, Any]:
+        """The child's answer to a job, which has an `error` if the child failed or died.
+
+        The job goes by socket, since settings may hold secrets.
+        """
+        loop, answer = asyncio.get_running_loop(), bytearray()
         with contextlib.suppress(ConnectionError):
-            if line := await self._answers.readline():
-                facts: dict[str, Any] = json.loads(line)
-                return facts
+            await loop.sock_sendall(self._socket, json.dumps(job, default=str).encode() + b"\n")
+            while chunk := await loop.sock_recv(self._socket, 2**16):
+                answer += chunk
+                if chunk.endswith(b"\n"):
+                    facts: dict[str, Any] = json.loads(answer)
+                    return facts
         return {"error": f"Its process {await self.ending()} while starting."}
 
     async def ending(self) -> str:
@@ -41,23 +67,7 @@ class Process:
         self._child.terminate()
         await tasks.until(lambda: not self.alive, grace)
 
-
-@contextlib.asynccontextmanager
-async def spawned(nursery: Nursery, wish: Wish, **job: Any) -> AsyncIterator[Process]:
-    """Start a child with a job. The job goes by socket, since settings may hold secrets."""
-    ours, theirs = socket.socketpair()
-    with theirs:
-        child = nursery.spawn(
-            [*PYTHON, "-m", "skillway_cli.supervisor.child", str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            env=minimal_environment(wish.env),
-            cwd=wish.folder,
-        )
-    try:
-        answers, jobs = await asyncio.open_connection(sock=ours, limit=2**26)
-        with contextlib.closing(jobs):
-            job = {"target": wish.target, "name": wish.name, "settings": wish.settings, **job}
-            jobs.write(json.dumps(job, default=str).encode() + b"\n")
-            yield Process(child, answers)
-    finally:
-        nursery.kill(child)
+    def close(self) -> None:
+        self._nursery.kill(self._child)
+        self._socket.close()
+        self.output.close()

@@ -2,19 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
 
 import structlog
 
 from skillway import tasks
 from skillway.errors import SetupError
-from skillway.processes import Nursery
-from skillway_cli import output
 from skillway_cli.review import NOTICE_AFTER, review, unset_variables
-from skillway_cli.supervisor.keeper import Keeper
+from skillway_cli.supervisor.keeper import Keeper, Site
 from skillway_cli.supervisor.planner import Launch, Plan, Planner
-from skillway_router.app import Router
-from skillway_router.discovery.source import AddressBook
+from skillway_cli.supervisor.scaler import Scaler
 
 POLL_INTERVAL = 0.15
 
@@ -22,32 +20,30 @@ log = structlog.get_logger(service="dev")
 
 
 class Supervisor:
-    def __init__(
-        self, targets: Sequence[str], nursery: Nursery, router: Router, book: AddressBook
-    ) -> None:
-        self._planner = Planner(targets, nursery)
-        self._nursery = nursery
-        self._router = router
-        self._book = book
+    def __init__(self, targets: Sequence[str], site: Site) -> None:
+        self._planner = Planner(targets, site.nursery, keeps_spares=True)
+        self._site = site
+        self._router = site.router
+        self._scalers: dict[str, Scaler] = {}  # By label, so that a pool's size outlasts a reload.
         self._current: dict[Launch, Keeper] = {}
         self._superseded: list[Keeper] = []
+        self._surplus: list[Keeper] = []
         self._tasks: dict[Keeper, asyncio.Task[None]] = {}
-        self._reported: list[str] = []
+        self._reported: list[tuple[str, str]] = []
         self._applied: object = None
 
-    async def run(self, on_ready: Callable[[list[str]], Awaitable[None]], *, testing: bool) -> None:
-        """Calls `on_ready` with what is up. With `testing`, that must be everything, for good."""
+    async def run(self, on_ready: Callable[[str], Awaitable[None]], *, testing: bool) -> None:
+        """Calls `on_ready` with a summary. With `testing`, everything must be up, for good."""
         await self._planner.refresh(self._router.live.loaded)
         async with tasks.background(*([] if testing else [self._watch_files()])):
             began, noticed = time.monotonic(), False
             while waiting := self._step(first=True, strict=testing):
                 if not noticed and time.monotonic() - began > NOTICE_AFTER:
                     noticed = True
-                    output.note(f"Still starting: {', '.join(waiting)}")
+                    self._site.logbook.report("info", f"Still starting: {', '.join(waiting)}")
                 await asyncio.sleep(0.01)
             await self._router.mcp_servers.settle()
-            up = {each.launch.contract.label for each in self._current.values() if each.is_up}
-            await on_ready(sorted(up.union(self._router.mcp_servers.skills)))
+            await on_ready(self._summary())
             while True:
                 await asyncio.sleep(POLL_INTERVAL / 3)
                 self._step(first=False, strict=False)
@@ -58,6 +54,13 @@ class Supervisor:
             if not task.cancelling():  # A second cancel would cut its drain short.
                 task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _summary(self) -> str:
+        up = {each.launch.contract.label for each in self._current.values() if each.is_up}
+        down = {launch.contract.label for launch in self._current} - up
+        missing = sorted(down) + self._planner.failed
+        summary = f"Ready: {', '.join(sorted(up.union(self._router.mcp_servers.skills)))}"
+        return f"{summary}\nNot running (see above): {', '.join(missing)}" if missing else summary
 
     async def _watch_files(self) -> None:
         # Polled, since what matters is exactly the files that each service imported.
@@ -79,7 +82,8 @@ class Supervisor:
             self._applied = news
             if not loading:  # Or it would miss services that are about to appear.
                 self._report_problems(plan)
-            self._apply(plan)
+        self._apply([*plan.launches, *self._grown(plan)])
+        self._retire_surplus()
         self._retire_superseded()
         keepers = self._current.values()
         if strict and (failed := [each.launch.contract.label for each in keepers if each.crashes]):
@@ -89,22 +93,51 @@ class Supervisor:
     def _report_problems(self, plan: Plan) -> None:
         report = review(plan, self._router.live.loaded)
         report.warnings += unset_variables(self._router.live.loaded)
-        problems = [f"error: {each}" for each in plan.errors]
-        problems += [f"warning: {each}" for each in (*report.errors, *report.warnings)]
+        problems = [("error", each) for each in plan.errors]
+        problems += [("warning", each) for each in (*report.errors, *report.warnings)]
         for problem in problems:
             if problem not in self._reported:
-                output.note(problem)
+                self._site.logbook.report(*problem)
         self._reported = problems
 
-    def _apply(self, plan: Plan) -> None:
-        for launch in [each for each in self._current if each not in plan.launches]:
-            self._superseded.append(self._current.pop(launch))
-        for launch in plan.launches:
-            if launch not in self._current:
-                keeper = self._current[launch] = Keeper(
-                    launch, self._nursery, self._router, self._book
-                )
-                self._tasks[keeper] = asyncio.create_task(keeper.run())
+    def _grown(self, plan: Plan) -> Iterator[Launch]:
+        """The processes that pools need now, beyond their least."""
+        earlier, self._scalers = self._scalers, {}
+        for launch in (each for each in plan.launches if each.replica == 0):
+            entry = self._router.live.config.services.get(launch.wish.name or "")
+            if not (entry and (pool := entry.pool)):
+                continue
+            label = launch.contract.label
+            scaler = self._scalers[label] = earlier.get(label) or Scaler(time.monotonic, pool.min)
+            members = [it for each, it in self._current.items() if each.contract.label == label]
+            size = scaler.size
+            scaler.observe(
+                pool,
+                calls=sum(each.calls for each in members),
+                concurrency=launch.contract.max_concurrency,
+                all_up=all(each.is_up for each in members),
+            )
+            if scaler.size != size:
+                log.info(f"the pool of {label} goes from {size} to {scaler.size} processes")
+            yield from (replace(launch, replica=number) for number in range(1, scaler.size))
+
+    def _apply(self, launches: list[Launch]) -> None:
+        wanted = dict.fromkeys(launches)
+        for launch in [each for each in self._current if each not in wanted]:
+            is_surplus = replace(launch, replica=0) in wanted
+            (self._surplus if is_surplus else self._superseded).append(self._current.pop(launch))
+        for launch in [each for each in wanted if each not in self._current]:
+            keeper = Keeper(launch, self._site, self._planner.take_spare(launch))
+            self._current[launch], self._tasks[keeper] = keeper, asyncio.create_task(keeper.run())
+        self._planner.discard_spares()
+
+    def _retire_surplus(self) -> None:
+        """There is no hurry, so their calls may run on past `drain_timeout`."""
+        for keeper in list(self._surplus):
+            keeper.withdraw()
+            if keeper.is_spent:
+                self._surplus.remove(keeper)
+                self._tasks[keeper].cancel()
 
     def _retire_superseded(self) -> None:
         for old in list(self._superseded):
@@ -117,11 +150,13 @@ class Supervisor:
                 each for each in namesakes if each.launch.contract.version == version
             ] or namesakes
             newer = [heir for heir in heirs if heir.born > old.born]
-            if old.is_up and newer and not any(heir.is_up for heir in newer):
+            # All of them, or the first to come up would inherit every queue.
+            is_relieved = any(it.is_up for it in newer) and all(it.settled for it in newer)
+            if old.is_up and newer and not is_relieved:
                 continue
             self._superseded.remove(old)
             self._tasks[old].cancel()
-            if old.is_up:
+            if old.is_up and old.launch.replica == 0:
                 log.info(f"{'reloaded' if newer else 'stopped'} {name}")
             others = (each.launch.contract for each in (*heirs, *self._superseded))
             if not any((each.name, each.version) == (name, version) for each in others):

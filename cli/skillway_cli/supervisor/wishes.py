@@ -13,6 +13,7 @@ from skillway.errors import SetupError
 from skillway.folders import layout
 from skillway.host.loader import locate, split_target
 from skillway_router.config.layers import Loaded
+from skillway_router.config.model import ServiceEntry
 
 # In a folder, only files that use a decorator are imported, so that scripts are never run.
 _DECORATOR = re.compile(rb"^\s*@(\w+\.)?(skill|agent)\b", re.MULTILINE)
@@ -30,14 +31,24 @@ class Wish:
     replicas: int = 1
     env: tuple[str, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict, hash=False)
+    log_level: str | None = None
     scanned: bool = False  # Found in a folder, so it may turn out to hold no service.
     origin: str = field(default="", compare=False)
 
+    def job(self, task: str, loaded: Loaded, **details: Any) -> dict[str, Any]:
+        """For its child process."""
+        level = self.log_level or loaded.config.log_level
+        service = self.target, self.name, self.settings
+        return {"task": task, "service": service, "log_level": level, **details}
+
 
 def all_wishes(targets: Sequence[str], loaded: Loaded) -> list[Wish]:
-    """The project's entries, then the targets. With no `services` or targets, its folder too."""
+    """The project's entries, then the targets. With no `run` or targets, its folder too."""
     wishes = list(_entries(loaded))
-    if not (loaded.config.services or targets) and loaded.project_file:
+    if (
+        not (targets or any(it.run for it in loaded.config.services.values()))
+        and loaded.project_file
+    ):
         wishes += _scan(loaded.folder, loaded)
     for target in targets:
         if Path(target).is_dir():
@@ -66,22 +77,26 @@ def one_wish(target: str, loaded: Loaded) -> Wish:
 
 
 def _entries(loaded: Loaded) -> Iterator[Wish]:
-    for name, entry in loaded.config.services.items():
+    config = loaded.config
+    for name in dict.fromkeys([*config.services, *config.agents]):
+        entry = config.services.get(name) or ServiceEntry()
         origin = loaded.origin("services", name, "run")
-        for target in entry.run:
-            located = locate(target, origin.folder or loaded.folder)
-            env = tuple(entry.env)
+        targets = {locate(each, origin.folder or loaded.folder): origin.label for each in entry.run}
+        if name in config.agents:  # Its entry applies to it, and need not name the file.
+            file = os.path.normpath(loaded.origin("agents", name).file or "")
+            targets.pop(file, None)
+            targets[f"{file}:{name}"] = ""
+        for target, label in targets.items():
             yield Wish(
-                located,
+                target,
                 loaded.folder,
                 name,
-                entry.replicas,
-                env,
+                entry.least,
+                tuple(entry.env),
                 entry.settings,
-                origin=origin.label,
+                entry.log_level,
+                origin=label,
             )
-    for name in loaded.config.agents:
-        yield Wish(f"{loaded.origin('agents', name).file}:{name}", loaded.folder, name)
 
 
 def memory_wish(loaded: Loaded) -> Wish:

@@ -1,0 +1,1 @@
+"""The log that `skillway dev` keeps, and `skillway logs` reads."""
