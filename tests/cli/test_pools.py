@@ -76,7 +76,7 @@ def test_a_pool_is_a_clusters_range_unless_another_is_given():
     [
         ("{run: a.py, pool: {min: 3, max: 2}}", r"a.pool: max \(2\) is below min \(3\)"),
         ("{run: a.py, pool: {max: 2}, replicas: 2}", "a: give `replicas`.* or `pool`"),
-        ("{pool: {max: 2}}", "a.run: give a file"),
+        ("{pool: {max: 2}}", "a.run: .* unless this names one of the `agents`"),
     ],
 )
 def test_a_wrong_entry_is_refused_with_its_line(tmp_path, entry, complaint):

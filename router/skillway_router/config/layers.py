@@ -120,9 +120,7 @@ def _validate(values: dict[str, Any], origins: dict[KeyPath, Origin]) -> Config:
         raise SetupError("\n".join(_explain(each, origins) for each in error.errors())) from None
     for name, entry in config.services.items():
         if not entry.run and name not in config.agents:
-            cause = (
-                "give a file, folder or module. Only an entry for one of the `agents` needs none"
-            )
+            cause = "Field required, unless this names one of the `agents`. Give a file or module"
             raise SetupError(_blame(("services", name, "run"), cause, origins))
     return config
 
