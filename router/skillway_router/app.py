@@ -15,7 +15,7 @@ from skillway import tasks
 from skillway.database import prepare_data_folder
 from skillway.errors import SetupError, StoreUnavailable
 from skillway.extras import needs_extra
-from skillway.v1 import admin_pb2, directory_pb2, registry_pb2, router_pb2, runs_pb2
+from skillway.v1 import admin_pb2, directory_pb2, figures_pb2, registry_pb2, router_pb2, runs_pb2
 from skillway.wire import addresses, tls
 from skillway.wire.health import Health
 from skillway.wire.servicers import add_servicer
@@ -31,6 +31,7 @@ from skillway_router.doors import grpc_port, http_port
 from skillway_router.doors.admin import AdminDoor
 from skillway_router.doors.directory import DirectoryDoor
 from skillway_router.doors.dynamic import DynamicDoors
+from skillway_router.doors.figures import FiguresDoor
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
 from skillway_router.doors.local import LocalRouter
@@ -48,6 +49,8 @@ from skillway_router.plugins.host import Plugins
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
 from skillway_router.store.opening import open_store
+from skillway_router.telemetry.counters import Counters
+from skillway_router.telemetry.history import History
 
 _SETTLE_TIMEOUT = 3.0
 
@@ -73,7 +76,11 @@ class Router:
         self._bus = Bus()
         self._database = open_store(config.store, prepare_data_folder(loaded.data_folder))
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
-        self._dispatcher = Dispatcher(self.catalog, live, self._rollouts.traffic, self._bus)
+        self._counters = Counters(self.catalog, live)
+        self._history = History(self._counters)
+        self._dispatcher = Dispatcher(
+            self.catalog, live, self._rollouts.traffic, self._bus, self._counters
+        )
         self._journal = self._dispatcher.recorder = Journal(self._database, live, self._dispatcher)
         self._links = Acceptor(max_payload=config.limits.max_payload)
         link_door = LinkDoor(self._dispatcher, self._authenticator)
@@ -133,6 +140,7 @@ class Router:
                     self.live.follow(),
                     self._rollouts.run(),
                     self._authenticator.follow(),
+                    self._history.run(),
                     webhooks,
                 )
             )
@@ -166,6 +174,9 @@ class Router:
             router_pb2.DESCRIPTOR: self._invoke_door,
             directory_pb2.DESCRIPTOR: DirectoryDoor(
                 dispatcher, self.fleet, self.mcp_servers, self._plugins, guard
+            ),
+            figures_pb2.DESCRIPTOR: FiguresDoor(
+                self._history, dispatcher, lambda: self.address, guard
             ),
             registry_pb2.DESCRIPTOR: RegistryDoor(self._leases, self.fleet, self.live, guard),
             runs_pb2.DESCRIPTOR: RunsDoor(journal, self._database, dispatcher, guard),

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 from skillway.v1 import admin_pb2 as pb
-from skillway.v1 import directory_pb2
+from skillway.v1 import directory_pb2, figures_pb2
 from skillway.v1.admin_pb2_grpc import AdminStub
 from skillway.v1.directory_pb2_grpc import DirectoryStub
 from skillway.v1.events_pb2 import MeshEvent
+from skillway.v1.figures_pb2_grpc import FiguresStub
 from skillway.wire.plain_client import TIMEOUT, PlainClient
 
 
 class Admin(PlainClient):
-    """The `Directory` and `Admin` services, whose messages it returns. Raises `MeshError`.
+    """The `Directory`, `Figures` and `Admin` services, with their messages. Raises `MeshError`.
 
     With `if_revision`, a change is refused unless the service's status still has that revision.
     """
@@ -23,6 +24,10 @@ class Admin(PlainClient):
     def describe(self, name: str) -> directory_pb2.ServiceStatus:
         request = directory_pb2.DescribeServiceRequest(name=name)
         return self._ask(lambda channel: DirectoryStub(channel).DescribeService, request)
+
+    def figures(self, *history_of: str) -> figures_pb2.GetFiguresResponse:
+        request = figures_pb2.GetFiguresRequest(history_of=history_of)
+        return self._ask(lambda channel: FiguresStub(channel).GetFigures, request)
 
     def rollouts(self, name: str = "") -> list[pb.RolloutStatus]:
         request = pb.GetRolloutsRequest(name=name)

@@ -16,6 +16,10 @@ class Gate:
     def load(self) -> int:
         return self._inside + len(self._waiting)
 
+    @property
+    def queued(self) -> int:
+        return len(self._waiting)
+
     async def enter(self, max_queue: int) -> bool:
         """Wait for a slot, and `leave` it later. False, at once, if the queue is full."""
         if self._inside < self.limit:

@@ -66,7 +66,9 @@ def token(
     user: Annotated[str, typer.Argument(help="Who it is for. Services see this as `ctx.user`.")],
     scopes: Annotated[
         list[str] | None,
-        typer.Option("--scope", help="call:NAME, call:*, register:NAME, runs:read or admin."),
+        typer.Option(
+            "--scope", help="call:NAME, call:*, register:NAME, metrics:read, runs:read or admin."
+        ),
     ] = None,
     lifetime: Annotated[str, typer.Option(help="Such as 15m or 24h, up to 30d.")] = "1h",
     folder: KeysFolder = None,

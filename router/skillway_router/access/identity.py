@@ -7,7 +7,8 @@ from skillway.contract import check_route_name
 from skillway.errors import Forbidden
 from skillway.hints import quoted
 
-ADMIN, READ_RUNS = "admin", "runs:read"
+ADMIN, READ_RUNS, READ_METRICS = "admin", "runs:read", "metrics:read"
+SEE_FIGURES = READ_METRICS, READ_RUNS, ADMIN  # Any of them will do.
 CALL, REGISTER = "call", "register"  # Each is followed by a colon, and a service's name or `*`.
 MAX_USER_LENGTH = 256
 
@@ -48,10 +49,10 @@ def check_scope(scope: str) -> str:
     action, _, name = scope.partition(":")
     if action in (CALL, REGISTER) and name:
         return scope if name == "*" else f"{action}:{check_route_name(name)}"
-    if scope not in (ADMIN, READ_RUNS):
+    if scope not in (ADMIN, READ_RUNS, READ_METRICS):
         raise ValueError(
             f"{quoted(scope)} is not a scope: use call:NAME, call:*, register:NAME, register:*, "
-            f"{READ_RUNS} or {ADMIN}"
+            f"{READ_METRICS}, {READ_RUNS} or {ADMIN}"
         )
     return scope
 

@@ -56,6 +56,7 @@ class Attempt:
     def __init__(self, itinerary: "Itinerary", stop: "Stop") -> None:
         self.version, self.instance = stop
         self.call = call = itinerary.call
+        self.is_retry = len(itinerary.tried) > 1
         self._itinerary = itinerary
         self._mesh = mesh = itinerary.mesh
         self._route = mesh.config.route(self.version.name)
@@ -88,7 +89,8 @@ class Attempt:
             raise error from None
         except BaseException:
             # At the deadline, the caller's timer may simply have beaten ours.
-            error = self._timed_out() if self._at_deadline() else Cancelled("Cancelled.")
+            self.call.timed_out = self._at_deadline()
+            error = self._timed_out() if self.call.timed_out else Cancelled("Cancelled.")
             raise
         finally:
             self.ended = True
@@ -267,6 +269,7 @@ class Attempt:
             breaker.failed(self._ticket, self._route.breaker, now)
         elif error.blame is Blame.CALLER and isinstance(error, SkillError):
             breaker.succeeded(self._ticket)  # "No such user" is a healthy service's answer.
+        self._mesh.observer.attempted(self, error)
         if self._trial:
             self._trial.end(error, flagged, now)
         if error and self.call.run.keeper:  # A copy has no traceback, which would hold the call.

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from skillway.errors import MeshError
+from skillway.errors import Cancelled, DeadlineExceeded, MeshError
 from skillway.gateway.backend import Request, Response
 from skillway.usage import Usage
 from skillway_router.access.identity import Identity
@@ -85,6 +85,7 @@ class Call:
     deadline: float
     path: str = ROOT  # In a run with a keeper: its key in the journal.
     is_admitted: bool = False
+    is_routed: bool = False
     has_paid: bool = False
     chosen: Version | None = None  # On admission. None if only its fallbacks have been up.
     last_tried: Version | None = None
@@ -96,6 +97,7 @@ class Call:
     translate: Translate | None = None
     attempt: "Attempt | None" = None
     streamed: bool = False
+    timed_out: bool = False  # It was cancelled, but at its deadline.
     acted: bool = False  # A call beneath it was sent to code with side effects.
 
     def lineage(self) -> Iterator["Call"]:
@@ -104,6 +106,12 @@ class Call:
         while call:
             yield call
             call = call.parent.call if call.parent else None
+
+    def failure_from(self, raised: BaseException) -> MeshError:
+        """How it ended, as its caller sees it."""
+        if isinstance(raised, MeshError):
+            return raised
+        return DeadlineExceeded("Out of time.") if self.timed_out else Cancelled("Cancelled.")
 
     def input_for(self, version: Version) -> bytes:
         return (self.translate and self.translate(version)) or self.request.payload

@@ -34,6 +34,7 @@ from skillway_router.routing.attempt import Attempt
 from skillway_router.routing.call import Call, Onward, Translate
 from skillway_router.routing.itinerary import Itinerary
 from skillway_router.routing.mesh import Mesh
+from skillway_router.routing.observer import Observer
 from skillway_router.routing.shadow import Shadows
 
 
@@ -50,14 +51,24 @@ class Dispatcher:
     recorder: Recorder
     wrappers: Callable[[Call, Onward], Awaitable[Response]] | None = None
 
-    def __init__(self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus) -> None:
+    def __init__(
+        self, catalog: Catalog, live: LiveConfig, traffic: Traffic, bus: Bus, observer: Observer
+    ) -> None:
         self.runs_in_flight = 0
         self.closed_while: str | None = "starting"
         self.awaits_services = True  # Until it is first ready.
         self.shadows = Shadows(self.route)
         self._live = live
         self._mesh = Mesh(
-            live.config, catalog, time.monotonic, random.Random(), Alarms(), traffic, bus, Rates()
+            live.config,
+            catalog,
+            time.monotonic,
+            random.Random(),
+            Alarms(),
+            traffic,
+            bus,
+            Rates(),
+            observer,
         )
 
     @property
@@ -88,13 +99,15 @@ class Dispatcher:
         mesh = self.mesh
         limits = mesh.config.limits
         if self.runs_in_flight >= limits.max_runs_in_flight:
-            raise Overloaded(
+            refusal = Overloaded(
                 f"The router is at limits.max_runs_in_flight ({limits.max_runs_in_flight:,}). "
                 "Try again, or add routers."
             )
+            mesh.observer.refused(request.target, None, refusal)
+            raise refusal
         if request.awaited_run:
             return await self.recorder.wait(request.awaited_run, identity, request.timeout)
-        run = admission.start_run(request, identity, limits, mesh.rng)
+        run, call = admission.start_run(request, identity, limits, mesh.rng), None
         self.runs_in_flight += 1
         try:
             call = admission.admit_root(request, run, limits, mesh.clock())
@@ -104,6 +117,9 @@ class Dispatcher:
                 return await self.recorder.serve(call)
             return await self.route(call)
         except MeshError as error:
+            # A durable run's own errors have its id, and were counted when it was routed.
+            if not (error.started or error.run_id or (call and call.is_routed)):
+                mesh.observer.refused(request.target, None, error)
             error.run_id = run.id
             raise
         finally:
@@ -121,6 +137,8 @@ class Dispatcher:
             keeper = call.run.keeper
             return await (keeper.serve(call, self.route) if keeper else self.route(call))
         except MeshError as error:
+            if not call:
+                mesh.observer.refused(request.target, parent, error)
             error.run_id = parent.call.run.id
             error.service = error.service or request.target
             raise
@@ -142,18 +160,23 @@ class Dispatcher:
         call.deadline = min(call.deadline, mesh.clock() + mesh.timeout(name, chosen))
         call.is_admitted = True
 
-    def route(self, call: Call) -> Awaitable[Response]:
+    async def route(self, call: Call) -> Response:
         """Admit a call, if that is still to do, and send it on through any plugins' wrappers."""
         if call.request.target == CONTRACTS and call.parent:
-            return self._outline(call)
-        if not call.is_admitted:
-            self._admit(call, self.mesh)
-        return self.wrappers(call, self._travel) if self.wrappers else self._travel(call)
-
-    async def _outline(self, call: Call) -> Response:
-        return Response(
-            outlines.answer(call, self.mesh, self.check_informed), CONTRACTS, "", call.run.id, 0
-        )
+            contracts = outlines.answer(call, self.mesh, self.check_informed)
+            return Response(contracts, CONTRACTS, "", call.run.id, 0)
+        clock, observer = self._mesh.clock, self._mesh.observer
+        began, call.is_routed = clock(), True
+        try:
+            if not call.is_admitted:
+                self._admit(call, self.mesh)
+            wrappers = self.wrappers
+            answer = await (wrappers(call, self._travel) if wrappers else self._travel(call))
+        except BaseException as error:
+            observer.ended(call, clock() - began, call.failure_from(error))
+            raise
+        observer.ended(call, clock() - began, None)
+        return answer
 
     async def _travel(self, call: Call) -> Response:
         """Try instances until one answers."""

@@ -13,6 +13,7 @@ from skillway_router.fleet.catalog import Catalog
 from skillway_router.fleet.version import Version
 from skillway_router.rollouts.traffic import Traffic
 from skillway_router.routing.call import Run
+from skillway_router.routing.observer import Observer
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Mesh:
     traffic: Traffic
     bus: Bus
     rates: Rates
+    observer: Observer
 
     def weights(self, name: str) -> dict[str, float]:
         return self.traffic.weights(name, self.config.route(name).weights)

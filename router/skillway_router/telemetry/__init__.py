@@ -1,0 +1,1 @@
+"""What the router counts and traces, for the console, Prometheus and OpenTelemetry."""
