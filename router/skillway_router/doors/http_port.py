@@ -6,14 +6,14 @@ import functools
 import random
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import uvicorn
 from google.protobuf.descriptor import FileDescriptor
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -32,6 +32,7 @@ def build_app(
     doors: Mapping[FileDescriptor, object],
     *,
     checks_tokens: bool,
+    more_routes: Sequence[BaseRoute] = (),
 ) -> ASGIApp:
     async def healthz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ok\n")
@@ -39,7 +40,7 @@ def build_app(
     async def readyz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ready\n") if is_ready() else PlainTextResponse("not ready\n", 503)
 
-    routes = [Route("/healthz", healthz), Route("/readyz", readyz)]
+    routes = [Route("/healthz", healthz), Route("/readyz", readyz), *more_routes]
     app = HttpApp(backend, [Route("/mcp", McpEndpoint(backend)), *routes])
     # Where a token is needed, a page gains nothing by rebinding, and any name will do.
     return OwnPagesOnly(app, ["*"] if checks_tokens else [], [], "Set `auth` to allow others.")
