@@ -6,7 +6,7 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source && cp /source/
 FROM python:3.12-slim
 RUN --mount=from=wheel,source=/wheel,target=/wheel \
     pip install --no-cache-dir --root-user-action ignore --constraint /wheel/constraints.txt \
-        "$(echo /wheel/*.whl)[kubernetes,mcp,postgres]" \
+        "$(echo /wheel/*.whl)[kubernetes,mcp,otel,postgres]" \
     && useradd --uid 10001 --home-dir /tmp --no-create-home skillway
 # Only /tmp is written to, so the root can be read-only.
 ENV HOME=/tmp PYTHONUNBUFFERED=1 SKILLWAY_DATA=/tmp/skillway

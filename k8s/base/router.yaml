@@ -131,6 +131,10 @@ spec:
                 secretKeyRef:
                   name: skillway-store
                   key: url
+          envFrom:
+            - secretRef:
+                name: skillway-otel
+                optional: true
           ports:
             - name: grpc
               containerPort: 7400

@@ -5,13 +5,14 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
+from importlib import metadata
 
 import grpc
 import structlog
 from google.protobuf.descriptor import FileDescriptor
 from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
-from skillway import tasks
+from skillway import tasks, tracing
 from skillway.database import prepare_data_folder
 from skillway.errors import SetupError, StoreUnavailable
 from skillway.extras import needs_extra
@@ -35,6 +36,7 @@ from skillway_router.doors.figures import FiguresDoor
 from skillway_router.doors.invoke import InvokeDoor
 from skillway_router.doors.links import LinkDoor
 from skillway_router.doors.local import LocalRouter
+from skillway_router.doors.metrics import metrics_route
 from skillway_router.doors.reflection import ReflectionDoor
 from skillway_router.doors.registry import RegistryDoor
 from skillway_router.doors.runs import RunsDoor
@@ -48,9 +50,11 @@ from skillway_router.mcp.servers import McpServers
 from skillway_router.plugins.host import Plugins
 from skillway_router.rollouts.controller import Controller
 from skillway_router.routing.dispatcher import Dispatcher
+from skillway_router.routing.observer import Observer
 from skillway_router.store.opening import open_store
 from skillway_router.telemetry.counters import Counters
 from skillway_router.telemetry.history import History
+from skillway_router.telemetry.reports import Reports
 
 _SETTLE_TIMEOUT = 3.0
 
@@ -78,8 +82,10 @@ class Router:
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
         self._counters = Counters(self.catalog, live)
         self._history = History(self._counters)
+        self._reports = Reports(self.catalog)
+        self._tracer = tracing.start("skillway-router", metadata.version("skillway"))
         self._dispatcher = Dispatcher(
-            self.catalog, live, self._rollouts.traffic, self._bus, self._counters
+            self.catalog, live, self._rollouts.traffic, self._bus, self._observer()
         )
         self._journal = self._dispatcher.recorder = Journal(self._database, live, self._dispatcher)
         self._links = Acceptor(max_payload=config.limits.max_payload)
@@ -106,8 +112,10 @@ class Router:
         """Serve calls for as long as the block runs, then drain. Call `announce` inside it."""
         config = self.live.config
         async with contextlib.AsyncExitStack() as stack:
+            if tracer := self._tracer:
+                stack.push_async_callback(tracer.stop)
             self.address, servers = await stack.enter_async_context(
-                grpc_port.bound(config, self._front)
+                grpc_port.bound(config, self._front, tracer.interceptors if tracer else ())
             )
             await stack.enter_async_context(
                 self._health.on_own_port(config.host, config.health_port)
@@ -117,11 +125,20 @@ class Router:
             )
             self.http_address = addresses.join(config.host, listener.getsockname()[1])
             self.http_url = f"{'https' if self._front else 'http'}://{self.http_address}"
+            metrics = metrics_route(
+                self._counters,
+                self._reports,
+                self._dispatcher,
+                self._journal.writer,
+                self._authenticator,
+            )
+            stack.push_async_callback(self._reports.stop)
             app = http_port.build_app(
                 LocalRouter(self._dispatcher, self._authenticator),
                 lambda: self._ready,
                 self._doors,
                 checks_tokens=config.auth.enabled,
+                more_routes=[metrics],
             )
             self._http = await stack.enter_async_context(
                 http_port.serving(app, listener, self._front, config.rebalance_interval)
@@ -166,6 +183,13 @@ class Router:
         self._ready, self._dispatcher.awaits_services = True, False
         await self._health.report(serving=True)
         self._cleanup.enter_context(self._address_file())
+
+    def _observer(self) -> Observer:
+        if not self._tracer:
+            return self._counters
+        from skillway_router.telemetry.spans import Spans  # Which needs the extra.
+
+        return Spans(self._tracer, self._counters)
 
     def _own_doors(self) -> dict[FileDescriptor, object]:
         dispatcher, guard, journal = self._dispatcher, self._authenticator, self._journal

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic_core import from_json, to_json
 
+from skillway import tracing
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.errors import DeadlineExceeded, InvalidInput, LimitExceeded
 from skillway.hints import quoted
@@ -31,7 +32,7 @@ class CallOptions(TypedDict, total=False):
     idempotency_key: str | None
     """Becomes the service's `ctx.idempotency_key`."""
     traceparent: str | None
-    """The W3C trace that a run joins. A nested call stays in its run's trace."""
+    """The W3C trace to join, by default the current span's. A nested call stays in its run's."""
     tracestate: str | None
     retries: int | None
     """For a nested call: further tries, which may go to the same instance, if effects allow."""
@@ -171,6 +172,8 @@ class Caller(ABC):
     ) -> Outgoing:
         fields = _frame_fields(name, input, options, events=events)
         fields.update(more)
+        if not options.get("traceparent") and (trace := tracing.current_headers()):
+            fields["context"] = trace | fields.get("context", {})
         if (timeout := fields.get("timeout_seconds")) is None:
             return await self._start(fields)
         if timeout <= 0:

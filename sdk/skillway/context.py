@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
+from skillway import tracing
 from skillway.blocking import BlockingCaller
 from skillway.calls import Caller, check_label
 from skillway.contract import CONTRACTS, Contract
@@ -72,10 +73,12 @@ class _CallFacts:
 
     @property
     def trace_headers(self) -> dict[str, str]:
-        """The W3C headers that carry the trace on to a request of your own."""
+        """The W3C headers that make a request of your own a child of the current span."""
         origin = self._scope.origin
         headers = {"traceparent": origin.traceparent, "tracestate": origin.tracestate}
-        return {name: value for name, value in headers.items() if value}
+        return tracing.current_headers() or {
+            name: value for name, value in headers.items() if value
+        }
 
     @property
     def user(self) -> str | None:

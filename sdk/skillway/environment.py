@@ -11,8 +11,16 @@ _BASIC_VARIABLE = re.compile(
     r"|(?i:(http|https|all|no)_proxy)"
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
 )
+_TRACING_VARIABLE = re.compile(r"OTEL_(?!SERVICE_NAME$)\w+")  # Each service has a name of its own.
 
 
-def minimal_environment(listed: Iterable[str]) -> dict[str, str]:
-    kept = {k: v for k, v in os.environ.items() if k in listed or _BASIC_VARIABLE.fullmatch(k)}
+def minimal_environment(listed: Iterable[str], *, traced: bool = True) -> dict[str, str]:
+    """Someone else's program is not `traced`, since those variables may hold a collector's key."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in listed
+        or _BASIC_VARIABLE.fullmatch(name)
+        or (traced and _TRACING_VARIABLE.fullmatch(name))
+    }
     return {**kept, "PYTHONUNBUFFERED": "1"}

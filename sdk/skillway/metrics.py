@@ -1,4 +1,4 @@
-"""A service's own measurements, which `skillway describe` shows."""
+"""A service's own measurements, which `skillway describe` and the router's `/metrics` show."""
 
 import threading
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth|authorization"
-_SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD}|otel_\w+_headers)($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
 _SURE_WORDS = ("pass", "secret", "credential", "api_key", "apikey", "authorization")
 _ASSIGNED = re.compile(r"(password|secret|token|api_?key)=\S", re.IGNORECASE)

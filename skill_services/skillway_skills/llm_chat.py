@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from skillway import Context, Effects, skill
+from skillway import Context, Effects, skill, tracing
 from skillway.chat import Completion, Message, Tool
 from skillway_skills.llm.model import Model
 from skillway_skills.llm.providers import Effort
 from skillway_skills.llm.request import Request
 from skillway_skills.llm.settings import Settings
+from skillway_skills.llm.span import reply_attributes, request_attributes
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +37,15 @@ async def llm_chat(
         reasoning: How hard to think. Each model takes only some of the levels.
     """
     model: Model = ctx.state
-    return await model.complete(
-        ctx,
-        Request(
-            messages, tools or [], tool_choice, json_schema, max_tokens, temperature, reasoning
-        ),
+    request = Request(
+        messages, tools or [], tool_choice, json_schema, max_tokens, temperature, reasoning
     )
+    attributes = request_attributes(request, ctx.settings)
+    with tracing.client_span(f"chat {ctx.settings.model}", attributes) as span:
+        completion = await model.complete(ctx, request)
+        if span:
+            span.set_attributes(reply_attributes(completion))
+        return completion
 
 
 @llm_chat.on_start

@@ -9,6 +9,7 @@ ROUTER = "skillway-router"
 TOKEN_KEYS_SECRET = "skillway-token-keys"
 STORE_SECRET = "skillway-store"
 ENV_SECRET = "skillway-env"
+TRACING_SECRET = "skillway-otel"
 MAX_NAME_LENGTH = 63
 _OWN_VARIABLES = ("SKILLWAY_HOST", "SKILLWAY_HEALTH_PORT", "SKILLWAY_TLS__")
 

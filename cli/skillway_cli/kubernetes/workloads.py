@@ -172,6 +172,7 @@ class Pods:
             "command": ["skillway"],
             "args": [*self.arguments, "--config", f"{MOUNTS}/config/skillway.yaml"],
             "env": [{"name": k, "value": v} for k, v in variables.items()] + self.secret_variables,
+            "envFrom": [{"secretRef": {"name": names.TRACING_SECRET, "optional": True}}],
             "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
             "startupProbe": _probe(LIVENESS, period=1, failures=_START_UP_SECONDS),
             "readinessProbe": _probe("", period=2, failures=3),

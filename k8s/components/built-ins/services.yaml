@@ -91,6 +91,10 @@ spec:
               value: "7402"
             - name: SKILLWAY_TLS__SERVICE
               value: /etc/skillway/service
+          envFrom:
+            - secretRef:
+                name: skillway-otel
+                optional: true
           ports:
             - name: grpc
               containerPort: 7400
@@ -283,6 +287,10 @@ spec:
               value: "7402"
             - name: SKILLWAY_TLS__SERVICE
               value: /etc/skillway/service
+          envFrom:
+            - secretRef:
+                name: skillway-otel
+                optional: true
           ports:
             - name: grpc
               containerPort: 7400
@@ -475,6 +483,10 @@ spec:
               value: "7402"
             - name: SKILLWAY_TLS__SERVICE
               value: /etc/skillway/service
+          envFrom:
+            - secretRef:
+                name: skillway-otel
+                optional: true
           ports:
             - name: grpc
               containerPort: 7400

@@ -1,7 +1,7 @@
 """`skillway.v1.Figures`, which shows the recent traffic through this router."""
 
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from skillway.v1 import figures_pb2 as pb
 from skillway.v1.figures_pb2_grpc import FiguresServicer
@@ -36,15 +36,14 @@ class FiguresDoor(FiguresServicer):
         (await identify(context, self._authenticator)).require(*SEE_FIGURES)
         history, recent, wanted = self._history, self._history.recent(), set(request.history_of)
 
-        def figures(subject: Subject, versions: Iterable[Version]) -> pb.ServiceFigures:
+        def figures(subject: Subject, versions: Collection[Version]) -> pb.ServiceFigures:
             name, number = subject
-            gates = [each.gate for version in versions for each in version.members]
             return pb.ServiceFigures(
                 name=number or name,
                 recent=recent.period(subject),
                 history=[step.period(subject) for step in history.steps] if name in wanted else (),
-                in_flight=sum(gate.load - gate.queued for gate in gates),
-                queued=sum(gate.queued for gate in gates),
+                in_flight=sum(each.in_flight for each in versions),
+                queued=sum(each.queued for each in versions),
             )
 
         response = pb.GetFiguresResponse(

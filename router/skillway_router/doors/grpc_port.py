@@ -5,7 +5,7 @@ import contextlib
 import fcntl
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
 import grpc
@@ -40,7 +40,9 @@ def _reserve(host: str, port: int) -> Iterator[int]:
 
 @contextlib.asynccontextmanager
 async def bound(
-    config: Config, certificates: Certificates | None
+    config: Config,
+    certificates: Certificates | None,
+    interceptors: Sequence[grpc.aio.ServerInterceptor],
 ) -> AsyncIterator[tuple[str, list[grpc.aio.Server]]]:
     """The address, and its servers. Connections wait in the kernel until those are started."""
     max_message = endpoints.transport_limit(config.limits.max_payload)
@@ -48,7 +50,11 @@ async def bound(
     age = ("grpc.max_connection_age_ms", int(1000 * config.rebalance_interval / 1.1))
     servers = [
         endpoints.new_server(
-            age, *endpoints.ROOMY_METADATA, share_port=True, max_message=max_message
+            age,
+            *endpoints.ROOMY_METADATA,
+            share_port=True,
+            max_message=max_message,
+            interceptors=interceptors,
         )
         for _ in range(SERVERS)
     ]

@@ -57,6 +57,11 @@ class Passage(ABC):
         self._front = front
         self._max_payload = max_payload
 
+    def trace_as(self, traceparent: str) -> None:
+        """Make the backend's span a child of this one, and not of the caller's."""
+        others = (each for each in self._metadata if each[0] != "traceparent")
+        self._metadata = (*others, ("traceparent", traceparent))
+
     async def travel(
         self, instance: Instance, timeout: float, commit: Callable[[], None], *, may_repeat: bool
     ) -> None:

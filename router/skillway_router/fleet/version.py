@@ -81,6 +81,19 @@ class Version:
                 return not (self.cycle or self.disabled)
         return False
 
+    @property
+    def in_flight(self) -> int:
+        return sum(each.gate.load for each in self.members) - self.queued
+
+    @property
+    def queued(self) -> int:
+        return sum(each.gate.queued for each in self.members)
+
+    @property
+    def resting(self) -> int:
+        """How many of its instances have an open breaker."""
+        return sum(each.breaker.resting for each in self.instances)
+
     def recent_p99(self) -> float:
         """Of its successful calls. Infinite until there are enough to say."""
         if len(self.latencies) < _FEWEST_SAMPLES:

@@ -56,7 +56,7 @@ async def launched(
                 child = nursery.spawn(
                     server.command,
                     cwd=folder,
-                    env=minimal_environment(server.env),
+                    env=minimal_environment(server.env, traced=False),
                     **dict(zip(("stdin", "stdout", "stderr"), theirs, strict=True)),
                 )
             except OSError as error:

@@ -14,6 +14,7 @@ from skillway.errors import (
 )
 from skillway.gateway.backend import Request
 from skillway.schema import Mismatch, TooDeep
+from skillway.tracing import TRACEPARENT, invented_traceparent
 from skillway.wire.link import check_payload_size
 from skillway_router.access.identity import CALL, Identity
 from skillway_router.config.model import Limits, Route
@@ -22,19 +23,16 @@ from skillway_router.routing.attempt import Attempt
 from skillway_router.routing.call import Call, Run, nested_key
 from skillway_router.routing.mesh import Mesh
 
-_TRACEPARENT = re.compile(
-    r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
-)
 _TRACESTATE = re.compile(rf"[ -~]{{0,{MAX_LABEL_LENGTH}}}")
 
 
 def start_run(request: Request, identity: Identity, limits: Limits, rng: random.Random) -> Run:
     run_id = f"{rng.getrandbits(128):032x}"
     # As W3C asks, a malformed trace is replaced and never fails the call.
-    if request.traceparent and _TRACEPARENT.fullmatch(request.traceparent):
+    if request.traceparent and TRACEPARENT.fullmatch(request.traceparent):
         state = request.tracestate if _TRACESTATE.fullmatch(request.tracestate) else ""
         return Run(run_id, request.traceparent, state, limits.max_retries_per_run, identity)
-    return Run(run_id, f"00-{run_id}-{run_id[:16]}-01", "", limits.max_retries_per_run, identity)
+    return Run(run_id, invented_traceparent(run_id), "", limits.max_retries_per_run, identity)
 
 
 def admit_root(request: Request, run: Run, limits: Limits, now: float) -> Call:

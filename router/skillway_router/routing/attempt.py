@@ -57,6 +57,7 @@ class Attempt:
         self.version, self.instance = stop
         self.call = call = itinerary.call
         self.is_retry = len(itinerary.tried) > 1
+        self.traceparent = call.run.traceparent
         self._itinerary = itinerary
         self._mesh = mesh = itinerary.mesh
         self._route = mesh.config.route(self.version.name)
@@ -77,6 +78,7 @@ class Attempt:
         """Return the checked output, or raise a `MeshError` that says who is to blame."""
         self.call.attempt, self.call.last_tried = self, self.version
         self.instance.passengers.add(self)
+        self._mesh.observer.attempting(self)
         error: MeshError | None = None
         flagged = False
         try:
@@ -135,7 +137,7 @@ class Attempt:
                 return await self._pass_through(call.passage, self.deadline - now)
             context = {
                 "run_id": run.id,
-                "traceparent": run.traceparent,
+                "traceparent": self.traceparent,
                 "tracestate": run.tracestate,
                 "caller": call.ancestors[-1] if call.ancestors else "",
                 "idempotency_key": call.key,
@@ -156,6 +158,8 @@ class Attempt:
         loop, may_repeat = asyncio.get_running_loop(), self._itinerary.is_repeatable(self.version)
         verdict = loop.call_later(_JUDGED_WITHIN, self._judge_so_far) if self._trial else None
         try:
+            if self.traceparent != self.call.run.traceparent:  # This attempt has a span.
+                passage.trace_as(self.traceparent)
             await passage.travel(self.instance, timeout, commit, may_repeat=may_repeat)
             return b"{}", False
         finally:

@@ -62,6 +62,7 @@ class Run:
     is_shadow: bool = False  # Or a replay: nobody is waiting for it, and no judge counts it.
     keeper: Keeper | None = None
     has_overspent: bool = False  # Some call of it has used up its budget.
+    has_server_span: bool = False  # Its traceparent names a span of this router's door.
     _paid_for: tuple[Cause, ...] = ()
 
     def can_retry(self, cause: Cause) -> bool:

@@ -98,16 +98,17 @@ class Dispatcher:
         """Serve a call from outside. Cancelling it cancels every call beneath it."""
         mesh = self.mesh
         limits = mesh.config.limits
+        run, call = admission.start_run(request, identity, limits, mesh.rng), None
+        mesh.observer.opened(run)
         if self.runs_in_flight >= limits.max_runs_in_flight:
             refusal = Overloaded(
                 f"The router is at limits.max_runs_in_flight ({limits.max_runs_in_flight:,}). "
                 "Try again, or add routers."
             )
-            mesh.observer.refused(request.target, None, refusal)
+            mesh.observer.refused(request, run, None, refusal)
             raise refusal
         if request.awaited_run:
             return await self.recorder.wait(request.awaited_run, identity, request.timeout)
-        run, call = admission.start_run(request, identity, limits, mesh.rng), None
         self.runs_in_flight += 1
         try:
             call = admission.admit_root(request, run, limits, mesh.clock())
@@ -119,7 +120,7 @@ class Dispatcher:
         except MeshError as error:
             # A durable run's own errors have its id, and were counted when it was routed.
             if not (error.started or error.run_id or (call and call.is_routed)):
-                mesh.observer.refused(request.target, None, error)
+                mesh.observer.refused(request, run, None, error)
             error.run_id = run.id
             raise
         finally:
@@ -138,7 +139,7 @@ class Dispatcher:
             return await (keeper.serve(call, self.route) if keeper else self.route(call))
         except MeshError as error:
             if not call:
-                mesh.observer.refused(request.target, parent, error)
+                mesh.observer.refused(request, parent.call.run, parent, error)
             error.run_id = parent.call.run.id
             error.service = error.service or request.target
             raise
@@ -167,6 +168,7 @@ class Dispatcher:
             return Response(contracts, CONTRACTS, "", call.run.id, 0)
         clock, observer = self._mesh.clock, self._mesh.observer
         began, call.is_routed = clock(), True
+        observer.began(call)
         try:
             if not call.is_admitted:
                 self._admit(call, self.mesh)

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from grpc import StatusCode
 
 from skillway.errors import Blame, MeshError
+from skillway.gateway.backend import Request
 from skillway.usage import NO_USAGE, Usage
 from skillway_router.config.live import LiveConfig
 from skillway_router.fleet.catalog import Catalog
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Call
+from skillway_router.routing.call import Call, Run
+from skillway_router.routing.observer import Observer
 
 BOUNDS = (0.0005, *(step * 10**power / 1000 for power in range(6) for step in (1, 2, 3, 5)))
 MAX_OWN_REASONS = 20
@@ -50,8 +52,8 @@ class Edge:
     errors: int = 0
 
 
-class Counters:
-    """An `Observer`. Only the event loop touches it, so it needs no lock."""
+class Counters(Observer):
+    """Only the event loop touches it, so it needs no lock."""
 
     def __init__(self, catalog: Catalog, live: LiveConfig) -> None:
         # By service and version. The version is empty for calls that had none.
@@ -61,9 +63,10 @@ class Counters:
         self.spending: dict[tuple[str, str, str], Usage] = {}  # By workflow, agent and model.
         self._catalog, self._live = catalog, live
 
-    def refused(self, target: str, parent: Attempt | None, error: MeshError) -> None:
-        if not (parent and parent.call.run.is_shadow):
-            self._count(parent.version.name if parent else OUTSIDE, self.label(target), "", error)
+    def refused(self, request: Request, run: Run, parent: Attempt | None, error: MeshError) -> None:
+        if not run.is_shadow:
+            caller = parent.version.name if parent else OUTSIDE
+            self._count(caller, self.label(request.target), "", error)
 
     def attempted(self, attempt: Attempt, error: MeshError | None) -> None:
         call, usage = attempt.call, attempt.usage

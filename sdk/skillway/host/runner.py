@@ -1,13 +1,14 @@
 """Runs a service's calls and its start-up, health and clean-up steps. It knows no sockets."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import logging
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
@@ -31,12 +32,18 @@ from skillway.v1.call_pb2 import CallContext
 from skillway.wire.incoming import Incoming
 from skillway.wire.streaming import Emit
 
+if TYPE_CHECKING:
+    from skillway.tracing.tracer import Tracer
+
+_NO_SPAN = contextlib.nullcontext()
 MAX_QUEUE = 1024  # A router queues for itself. This is for several that share an instance.
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
+    tracer: "Tracer | None" = None
+
     def __init__(
         self, service: Service[..., Any], settings: Mapping[str, Any], name: str | None = None
     ) -> None:
@@ -94,16 +101,17 @@ class Runner:
         timeout = LONGEST_TIMEOUT if timeout is None else timeout
         scope = Scope(self.resources, origin, time.monotonic() + timeout, emit, incoming)
         token = current_scope.set(scope)
-        try:
-            # The router cancels at the deadline too, but it may be gone by then.
-            with Alarm(self._alarms, scope.deadline):
-                value = await self._call_function(self._arguments(payload), scope)
-            return self._output(value, payload), scope.flagged
-        except TimeoutError:
-            raise DeadlineExceeded(f"'{name}' ran out of time.", service=name) from None
-        finally:
-            scope.deadline = 0
-            current_scope.reset(token)
+        with self.tracer.serving(self.contract, origin) if self.tracer else _NO_SPAN:
+            try:
+                # The router cancels at the deadline too, but it may be gone by then.
+                with Alarm(self._alarms, scope.deadline):
+                    value = await self._call_function(self._arguments(payload), scope)
+                return self._output(value, payload), scope.flagged
+            except TimeoutError:
+                raise DeadlineExceeded(f"'{name}' ran out of time.", service=name) from None
+            finally:
+                scope.deadline = 0
+                current_scope.reset(token)
 
     def _output(self, value: Any, payload: bytes) -> bytes:
         try:

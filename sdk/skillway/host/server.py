@@ -9,7 +9,7 @@ import structlog
 import uvloop
 from grpc_reflection.v1alpha.reflection import enable_server_reflection
 
-from skillway import tasks
+from skillway import tasks, tracing
 from skillway.errors import SetupError
 from skillway.host.loader import describe_exception
 from skillway.host.registration import stay_registered
@@ -44,7 +44,11 @@ def serve_until_stopped(
     """Serve until SIGINT or SIGTERM. `on_ready` gets the address once start-up has ended."""
 
     async def main() -> None:
-        await _serve(runner, placement, on_ready, tasks.stop_signal())
+        stopping = tasks.stop_signal()
+        runner.tracer = tracer = tracing.start(runner.contract.name, runner.contract.version)
+        await _serve(runner, placement, on_ready, stopping)
+        if tracer:
+            await tracer.stop()
         exit_despite_threads()
 
     uvloop.run(main())
@@ -59,7 +63,7 @@ async def _serve(
     certificates = tls.Certificates(folder, tls.SERVICE_NAME) if folder else None
     servicer = Servicer(runner, router_only=certificates is not None)
     health = Health([service_pb2.DESCRIPTOR.services_by_name["Service"].full_name])
-    server = endpoints.new_server()
+    server = endpoints.new_server(interceptors=runner.tracer.interceptors if runner.tracer else ())
     add_servicer(server, servicer, service_pb2.DESCRIPTOR)
     health.add_to(server)
     enable_server_reflection(health.listed, server)

@@ -26,6 +26,7 @@ from skillway.host.settings import check_settings
 from skillway.schema import Mismatch, Schema
 from skillway.service import Service
 from skillway.signature import as_object
+from skillway.tracing import invented_traceparent
 from skillway.usage import NO_USAGE, Usage
 from skillway.wire.incoming import Incoming
 from skillway.wire.link import DEFAULT_MAX_PAYLOAD, Link
@@ -110,7 +111,7 @@ class _Rehearsal:
         run_id = uuid.uuid4().hex
         self._origin = {
             "run_id": run_id,
-            "traceparent": f"00-{run_id}-{run_id[:16]}-01",
+            "traceparent": invented_traceparent(run_id),
             "user": user,
         }
 

@@ -1,5 +1,6 @@
 """gRPC channels and servers, with the options that the mesh depends on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
@@ -75,15 +76,19 @@ async def is_reachable(channel: grpc.aio.Channel) -> bool:
 
 
 def new_server(
-    *extra: tuple[str, Any], share_port: bool = False, max_message: int = UNLIMITED
+    *extra: tuple[str, Any],
+    share_port: bool = False,
+    max_message: int = UNLIMITED,
+    interceptors: Sequence[grpc.aio.ServerInterceptor] = (),
 ) -> grpc.aio.Server:
     return grpc.aio.server(
+        interceptors=interceptors,
         options=[
             *_SERVER,
             ("grpc.so_reuseport", int(share_port)),
             ("grpc.max_receive_message_length", max_message),
             *extra,
-        ]
+        ],
     )
 
 
