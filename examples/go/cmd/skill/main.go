@@ -3,7 +3,8 @@
 //	skill [--port PORT]
 //
 // For a cluster, it reads what a Python service does: SKILLWAY_HOST,
-// SKILLWAY_TLS__SERVICE and SKILLWAY_HEALTH_PORT.
+// SKILLWAY_TLS__SERVICE and SKILLWAY_HEALTH_PORT. It sends spans if
+// OTEL_EXPORTER_OTLP_ENDPOINT is set.
 package main
 
 import (
@@ -45,6 +46,15 @@ func main() {
 		options = append(options, grpc.Creds(security))
 	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		log.Fatalf("Refusing to listen on %s, where anyone could call. Set SKILLWAY_TLS__SERVICE.", host)
+	}
+
+	if os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT") != "" {
+		spans, flush, err := traced()
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer flush()
+		options = append(options, spans)
 	}
 
 	readiness := health.NewServer()
