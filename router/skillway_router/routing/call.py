@@ -112,6 +112,8 @@ class Call:
         """How it ended, as its caller sees it."""
         if isinstance(raised, MeshError):
             return raised
+        if isinstance(raised, Exception):
+            return MeshError("The router failed.")
         return DeadlineExceeded("Out of time.") if self.timed_out else Cancelled("Cancelled.")
 
     def input_for(self, version: Version) -> bytes:
