@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,14 +10,8 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
 from skillway import Usage
+from skillway.hints import harmless
 from skillway.v1 import call_pb2
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def harmless(text: str) -> str:
-    """Spell out control characters, in the way that JSON does, so no terminal obeys them."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def say(text: str = "") -> None:

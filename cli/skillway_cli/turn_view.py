@@ -11,6 +11,7 @@ from skillway import Reply
 from skillway.calls import Event
 from skillway.chat import REASONING, TEXT
 from skillway.contract import JsonSchema
+from skillway.hints import harmless
 from skillway_cli import output
 
 _TEXT_FIELDS = ("answer", "result")
@@ -74,7 +75,7 @@ class TurnView:
         if self._open_line != (kind, file):
             self._end_line()
             self._open_line, text = (kind, file), lead + text.lstrip("\n")
-        text = output.harmless(text)
+        text = harmless(text)
         is_dim = file is sys.stderr and file.isatty() and not os.environ.get("NO_COLOR")
         print(typer.style(text, dim=True) if is_dim else text, end="", file=file, flush=True)
 

@@ -10,7 +10,7 @@ class Gate:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._inside = 0
-        self._waiting: OrderedDict[asyncio.Future[None], None] = OrderedDict()
+        self._waiting: OrderedDict[asyncio.Future[bool], None] = OrderedDict()
 
     @property
     def load(self) -> int:
@@ -21,28 +21,34 @@ class Gate:
         return len(self._waiting)
 
     async def enter(self, max_queue: int) -> bool:
-        """Wait for a slot, and `leave` it later. False, at once, if the queue is full."""
+        """Wait for a slot, and `leave` it later. False if the queue is full, or is cut short."""
         if self._inside < self.limit:
             self._inside += 1
             return True
         if len(self._waiting) >= max_queue:
             return False
-        turn = asyncio.get_running_loop().create_future()
+        turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting[turn] = None
         try:
-            await turn
+            return await turn
         except asyncio.CancelledError:
             if turn.cancelled():
                 self._waiting.pop(turn, None)
-            else:
+            elif turn.result():
                 self.leave()  # The slot was handed over just as the wait was cancelled.
             raise
-        return True
+
+    def turn_away(self, *, beyond: int) -> None:
+        """Refuse the last to have come, for them to try elsewhere, until `beyond` are left."""
+        while self._waiting and self.load > beyond:
+            turn, _ = self._waiting.popitem()
+            if not turn.done():
+                turn.set_result(False)
 
     def leave(self) -> None:
         while self._waiting:
             turn, _ = self._waiting.popitem(last=False)
             if not turn.done():
-                turn.set_result(None)
+                turn.set_result(True)
                 return
         self._inside -= 1

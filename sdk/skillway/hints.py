@@ -2,12 +2,21 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 # JSON Schema keywords that do not change which values fit.
 ANNOTATIONS = {"$defs", "$schema", "$comment", "title", "description", "default", "examples"}
 ANNOTATIONS |= {"deprecated", "readOnly", "writeOnly"}
+
+# Also what ends a line or reorders one, and the halves of characters, which UTF-8 cannot carry.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Spell out control characters, in the way that JSON does, so no terminal obeys them."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def quoted(text: str, limit: int = 80) -> str:

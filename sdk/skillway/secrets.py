@@ -49,6 +49,11 @@ def remember(values: Mapping[str, Any]) -> None:
     _known[:] = sorted(found.union(_known), key=len, reverse=True)
 
 
+def known() -> list[str]:
+    """All that is hidden, the longest first."""
+    return _known
+
+
 def find_in(values: Mapping[str, Any]) -> str | None:
     """The name of a value that is plainly a secret. A `sort_key` or `max_token` is not."""
     for name, text in _texts_in("", values):

@@ -149,3 +149,18 @@ def test_an_entry_applies_to_the_projects_own_agent_and_must_name_one_of_a_files
     eventually(lambda: "Not running (see above): team\n" in stage.router.log)
     for text in (stage.router.log, stage.run("validate").stdout):
         assert "team.yaml has ann, bob. Pick one" in text
+
+
+def test_calls_that_are_already_queued_move_to_a_new_process(stage):
+    stage.write("work.py", WORK)
+    stage.write("skillway.yaml", "services: {work: {run: work.py, pool: {max: 2}}}")
+    client, begun = stage.dev(), stage.write("begun", "")
+
+    with ThreadPoolExecutor(6) as threads:
+        calls = [threads.submit(client.call, "work", {"tag": it, "until": "go"}) for it in "abcdef"]
+        eventually(lambda: begun.read_text().count("\n") == 2)
+        for pid in begun.read_text().split()[1::2]:
+            stage.write(f"go-{pid}", "")
+
+    assert [each.result() for each in calls] == [{"edition": "first"}] * 6
+    assert sorted(begun.read_text().split()[::2]) == list("abcdef")

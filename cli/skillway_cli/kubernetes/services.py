@@ -29,8 +29,8 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
     """Raises `ValueError`, with the fix, for what cannot go into a cluster."""
     config, contract, wish = loaded.config, launch.contract, launch.wish
     entry = config.services.get(wish.name or "")
-    choices = entry.kubernetes if entry else Workload()
-    choices.check_replicas(replicas := entry.replicas if entry else 1)
+    choices = entry.workload if entry else Workload()
+    choices.check_replicas(replicas := entry.least if entry else 1)
     is_built_in = wish.target.startswith(_BUILT_IN)
     if not (
         image := choices.image or (own_image(config) if is_built_in else config.kubernetes.image)
@@ -47,7 +47,7 @@ def service_manifests(launch: Launch, loaded: Loaded) -> Iterator[Manifest]:
             "Take it from a variable, and list that under `env`"
         )
     own_file = {
-        "log_level": config.log_level,
+        "log_level": wish.log_level or config.log_level,
         "drain_timeout": config.drain_timeout,
         "services": {
             contract.name: {"run": _in_image(wish.target, loaded.folder), "settings": settings}

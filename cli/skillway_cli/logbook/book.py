@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from skillway.hints import harmless
 from skillway.logs import records, sinks
 from skillway.logs.records import Record
 from skillway_cli.logbook import files
@@ -22,13 +23,13 @@ class Logbook:
         self._screen.show(self._render(record))
 
     def say(self, text: str) -> None:
-        self._screen.show(records.harmless(text), STDOUT, may_skip=False)
+        self._screen.show(harmless(text), STDOUT, may_skip=False)
 
     def report(self, level: str, problem: str) -> None:
         """For what the developer must put right. On the screen, it is always plain text."""
         with sinks.lock:
             self._keep(_own(level, problem))
-        indented = records.harmless(problem).replace("\n", "\n  ")
+        indented = harmless(problem).replace("\n", "\n  ")
         self._screen.show(f"{level}: {indented}", may_skip=False)
 
     def close(self) -> None:

@@ -69,6 +69,11 @@ class Keeper:
         """Whether it has no calls, and can get no more."""
         return not (self.calls or self._listed_instance())
 
+    def shed(self, share: int) -> None:
+        """Send the queued calls beyond its share back, for the router to place again."""
+        if instance := self._find_instance():
+            instance.gate.turn_away(beyond=share)
+
     def withdraw(self) -> None:
         """Have the router send it no new calls."""
         self._find_instance()

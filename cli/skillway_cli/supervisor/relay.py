@@ -35,7 +35,7 @@ class Sender:
 
     def share_secrets(self) -> None:
         """For the parent to mask where only it can: in pieces, and in what bypasses Python."""
-        if len(known := secrets._known) != self._shared:
+        if len(known := secrets.known()) != self._shared:
             self._shared = len(known)
             self._send("secrets", known)
 

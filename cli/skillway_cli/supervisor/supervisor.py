@@ -1,6 +1,7 @@
 """Makes the running processes match the project, without a gap when one replaces another."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ class Supervisor:
         self._current: dict[Launch, Keeper] = {}
         self._superseded: list[Keeper] = []
         self._surplus: list[Keeper] = []
+        self._newcomers: set[Keeper] = set()  # Added to a pool, and not yet up.
         self._tasks: dict[Keeper, asyncio.Task[None]] = {}
         self._reported: list[tuple[str, str]] = []
         self._applied: object = None
@@ -83,6 +85,7 @@ class Supervisor:
             if not loading:  # Or it would miss services that are about to appear.
                 self._report_problems(plan)
         self._apply([*plan.launches, *self._grown(plan)])
+        self._share_queues()
         self._retire_surplus()
         self._retire_superseded()
         keepers = self._current.values()
@@ -129,7 +132,21 @@ class Supervisor:
         for launch in [each for each in wanted if each not in self._current]:
             keeper = Keeper(launch, self._site, self._planner.take_spare(launch))
             self._current[launch], self._tasks[keeper] = keeper, asyncio.create_task(keeper.run())
+            if launch.replica:
+                self._newcomers.add(keeper)
         self._planner.discard_spares()
+
+    def _share_queues(self) -> None:
+        """A call that is sent back goes only where it has not been, as it has not to a newcomer."""
+        self._newcomers &= set(self._current.values())
+        for newcomer in [each for each in self._newcomers if each.is_up]:
+            self._newcomers.remove(newcomer)
+            label = newcomer.launch.contract.label
+            members = [it for each, it in self._current.items() if each.contract.label == label]
+            share = math.ceil(sum(it.calls for it in members) / sum(it.is_up for it in members))
+            for each in members:
+                if each is not newcomer:
+                    each.shed(share)
 
     def _retire_surplus(self) -> None:
         """There is no hurry, so their calls may run on past `drain_timeout`."""

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import IO, Any
 
 from skillway.context import current_scope, trace_id_of
+from skillway.hints import harmless
 
 Record = dict[str, Any]
 
@@ -15,8 +15,6 @@ OWN_FIELDS = ("timestamp", "level", "service", "event", "run_id", "trace_id", "e
 LEVELS = ("debug", "info", "warning", "error", "critical")
 LONGEST_TEXT = 16_384
 
-# Also what ends a line or reorders one, and the halves of characters, which UTF-8 cannot carry.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {"debug": 2, "info": 32, "warning": 33, "error": 31, "critical": 31}
 _CONTINUED = "\n    | "
 
@@ -30,11 +28,6 @@ def moment() -> Record:
 
 def run_fields(run_id: str, traceparent: str) -> Record:
     return {"run_id": run_id, "trace_id": trace_id_of(traceparent)}
-
-
-def harmless(text: str) -> str:
-    """Spell out control characters, in the way that JSON does, so no terminal obeys them."""
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def as_json(record: Record) -> str:
