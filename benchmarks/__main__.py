@@ -13,6 +13,7 @@ from benchmarks import (
     doors,
     footprint,
     journal_size,
+    observing,
     rollout_cost,
     security_cost,
     services,
@@ -41,6 +42,7 @@ PARTS: dict[str, Callable[[int, float], list[Row]]] = {
     "agents": agents.measure,
     "workflows": workflows.measure,
     "journal": lambda *_: journal_size.measure(),
+    "observing": lambda rounds, seconds: observing.measure(2 * rounds, seconds),
     "skills": lambda *_: skills.measure(),
     "tables": lambda *_: tables.measure(),
 }

@@ -81,7 +81,7 @@ spec:
         app.kubernetes.io/name: skillway
         app.kubernetes.io/component: router
       annotations:
-        skillway/config: bc73f4c04f689226
+        skillway/config: "47bec6f840358852"
     spec:
       serviceAccountName: skillway-router
       automountServiceAccountToken: true

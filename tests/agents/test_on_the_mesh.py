@@ -33,6 +33,7 @@ def mesh(shared_stage, provider):
         },
         "routes": {
             "model": {"prices": {"input": 1000, "output": 2000}},
+            "absent": {"fallback": "boss"},
             "editor": {"weights": {"1.0.0": 1, "2.0.0": 1}},
         },
         "agents": {
@@ -41,7 +42,6 @@ def mesh(shared_stage, provider):
                 "model": "model",
                 "uses": ["editor"],
                 "budget": {"tokens": 100},
-                "memory": False,
             },
         },
     }
@@ -116,7 +116,7 @@ def test_a_models_error_does_not_run_a_finished_tool_again(mesh, provider):
 
     error = failure(mesh.client.call, "editor", {"message": "Pay."})
 
-    assert (error.service, error.started) == ("model", True)
+    assert (error.reason, error.service) == ("DEPENDENCY_FAILED", "model"), "no call to try again"
     assert (mesh.bank / "paid").read_text().count("once") == 1
 
 
@@ -131,7 +131,7 @@ def test_dozens_of_sub_agents_share_one_budget(mesh, provider):
 
     assert (error.reason, error.service) == ("BUDGET_EXCEEDED", "boss")
     assert "budget.tokens (100)" in error.message
-    assert len(provider.requests) - before <= 1 + 40 + 2, "only calls that were under way went on"
+    assert len(provider.requests) - before <= 1 + 8 + 3, "only calls that were under way went on"
 
 
 def test_a_reply_that_runs_past_the_budget_is_stopped_halfway(mesh, provider):
@@ -140,6 +140,14 @@ def test_a_reply_that_runs_past_the_budget_is_stopped_halfway(mesh, provider):
 
     assert failure(mesh.client.call, "boss", {"message": "Go."}).reason == "BUDGET_EXCEEDED"
     eventually(provider.abandoned.is_set)
+
+
+def test_a_budget_holds_for_a_fallback_and_keeps_the_answer_that_crosses_it(mesh, provider):
+    provider.script = lambda _: Say(calls=[call("nothing")], usage=(60, 0))
+    assert "'boss' has spent 120" in failure(mesh.client.call, "absent", {"message": "Go."}).message
+
+    provider.script = lambda _: Say("Done.", usage=(200, 1))
+    assert mesh.client.call("boss", {"message": "Go.", "conversation": "c"}) == {"answer": "Done."}
 
 
 def test_when_the_caller_leaves_the_request_is_closed_and_its_usage_recorded(mesh, provider):

@@ -170,7 +170,7 @@ class Stage:
     def __init__(self, folder):
         self.folder = folder
         self.nursery = Nursery()
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("SKILLWAY_")}
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("SKILLWAY_", "OTEL_"))}
         self.env["XDG_CONFIG_HOME"] = str(folder / "config")
         self.credentials = {"token": "", "ca": ""}
         self.host = "127.0.0.1"  # What its clients call the router.

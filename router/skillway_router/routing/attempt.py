@@ -24,7 +24,7 @@ from skillway.errors import (
     Unavailable,
 )
 from skillway.schema import Mismatch, parse
-from skillway.usage import NO_USAGE, Usage
+from skillway.usage import BOOKKEEPING, NO_USAGE, Usage
 from skillway.wire.link import check_payload_size
 from skillway_router.config.webhooks import EventKind
 from skillway_router.events.bus import Event
@@ -60,7 +60,7 @@ class Attempt:
         self.traceparent = call.run.traceparent
         self._itinerary = itinerary
         self._mesh = mesh = itinerary.mesh
-        self._route = mesh.config.route(self.version.name)
+        self.route = mesh.config.route(self.version.name)
         self._began = now = mesh.clock()
         self.deadline = call.deadline
         if self.version is not itinerary.chosen:  # Whose timeout is in the call's deadline already.
@@ -110,7 +110,7 @@ class Attempt:
             self._alarm.ring()
 
     def report_usage(self, usage: Usage, is_running: bool) -> None:
-        earlier, self.usage = self.usage, budgets.priced(usage, self._route.prices)
+        earlier, self.usage = self.usage, budgets.priced(usage, self.route.prices)
         budgets.charge(self.call, self.usage.plus(earlier, -1), self._mesh.config.limits)
         if is_running and self.call.run.has_overspent and (refusal := budgets.refusal(self.call)):
             refusal.started, self._stopped_by = True, refusal
@@ -118,13 +118,14 @@ class Attempt:
 
     async def _send(self) -> Output:
         call, gate = self.call, self.instance.gate
-        if not await gate.enter(self._route.max_queue):
+        if not await gate.enter(self.route.max_queue):
             raise Overloaded(
                 f"{self.version.contract.label} is at its max_concurrency ({gate.limit}) with its "
-                f"max_queue ({self._route.max_queue}) waiting. Try again, or add instances."
+                f"max_queue ({self.route.max_queue}) waiting. Try again, or add instances."
             )
         try:
-            if (run := call.run).has_overspent and (refusal := budgets.refusal(call)):
+            run, tags = call.run, self.version.contract.tags
+            if run.has_overspent and BOOKKEEPING not in tags and (refusal := budgets.refusal(call)):
                 raise refusal
             if run.keeper:
                 await run.keeper.before_sending(call, self.version)
@@ -270,7 +271,7 @@ class Attempt:
             breaker.succeeded(self._ticket)
             self.version.latencies.append(took)
         elif error.blame is Blame.BACKEND:
-            breaker.failed(self._ticket, self._route.breaker, now)
+            breaker.failed(self._ticket, self.route.breaker, now)
         elif error.blame is Blame.CALLER and isinstance(error, SkillError):
             breaker.succeeded(self._ticket)  # "No such user" is a healthy service's answer.
         self._mesh.observer.attempted(self, error)

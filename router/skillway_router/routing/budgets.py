@@ -1,5 +1,6 @@
 """Counts what models spend, for each call and all above it, and says when a budget is used up."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from skillway.errors import BudgetExceeded
@@ -23,7 +24,8 @@ def priced(usage: Usage, prices: Prices | None) -> Usage:
 def charge(call: Call, change: Usage, limits: Limits) -> None:
     for each in call.lineage():
         each.usage = usage = (each.usage or NO_USAGE).plus(change)
-        each.overspent = _verdict(each, usage, limits)  # An estimate may also be put right.
+        # Set each time, since an estimate may also be put right.
+        each.overspent = next(_verdicts(each, usage, limits), "")
         call.run.has_overspent |= bool(each.overspent)
 
 
@@ -33,15 +35,20 @@ def refusal(call: Call) -> BudgetExceeded | None:
     return None
 
 
-def _verdict(call: Call, usage: Usage, limits: Limits) -> str:
-    name, budget = call.request.target, call.route.budget
-    if budget and budget.tokens and usage.tokens >= budget.tokens:
-        spent, limit = f"{usage.tokens:,} tokens", f"its budget.tokens ({budget.tokens:,})"
-    elif budget and budget.cost and usage.cost >= budget.cost:
-        spent, limit = f"{usage.cost:.6g}", f"its budget.cost ({budget.cost:g})"
-    elif not call.parent and usage.tokens >= limits.max_tokens_per_run:
-        spent = f"{usage.tokens:,} tokens"
-        limit = f"limits.max_tokens_per_run ({limits.max_tokens_per_run:,})"
-    else:
-        return ""
+def _verdicts(call: Call, usage: Usage, limits: Limits) -> Iterator[str]:
+    name, budgets = call.request.target, {call.request.target: call.route.budget}
+    if (attempt := call.attempt) and attempt.version.name != name:  # A fallback keeps its own.
+        budgets[attempt.version.name] = attempt.version.under(attempt.route).budget
+    for owner, budget in budgets.items():
+        if budget and budget.tokens and usage.tokens >= budget.tokens:
+            yield _words(
+                owner, f"{usage.tokens:,} tokens", f"its budget.tokens ({budget.tokens:,})"
+            )
+        if budget and budget.cost and usage.cost >= budget.cost:
+            yield _words(owner, f"{usage.cost:.6g}", f"its budget.cost ({budget.cost:g})")
+    if not call.parent and usage.tokens >= (most := limits.max_tokens_per_run):
+        yield _words(name, f"{usage.tokens:,} tokens", f"limits.max_tokens_per_run ({most:,})")
+
+
+def _words(name: str, spent: str, limit: str) -> str:
     return f"The call to '{name}' has spent {spent}, which uses up {limit}. Ask less, or raise it."

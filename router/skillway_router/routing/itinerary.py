@@ -106,7 +106,7 @@ class Itinerary:
             self._notes += (f"{version.contract.label} could not take over: {error}",)
             return
         if error.started and not self.is_repeatable(version):
-            raise _without_inviting_a_repeat(error)
+            raise _without_inviting_a_repeat(error, self.call.acted)
         lost = isinstance(error, OutcomeUnknown) and error.blame is Blame.BACKEND
         if lost:  # It is safe to repeat, so the caller need not wonder.
             error = Unavailable(error.message, service=error.service, started=True)
@@ -274,10 +274,16 @@ class Itinerary:
         return Unavailable(message, service=name)
 
 
-def _without_inviting_a_repeat(error: MeshError) -> MeshError:
+def _without_inviting_a_repeat(error: MeshError, has_acted: bool) -> MeshError:
     """A child's "try again" is about the child. The agent above it may have acted already."""
     invitations = Unavailable | Overloaded | Disabled | RateLimited
-    if error.blame is Blame.DEPENDENCY and isinstance(error, invitations):
+    is_busy = isinstance(error, SkillError) and error.reason in (
+        "UNAVAILABLE",
+        "RESOURCE_EXHAUSTED",
+    )
+    if error.blame is Blame.DEPENDENCY and (
+        isinstance(error, invitations) or (is_busy and has_acted)
+    ):
         message = f"The agent may have had its effects before '{error.service}' failed: {error}"
         return DependencyFailed(message, service=error.service)
     return error

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
-from skillway import secrets
+from skillway import secrets, tasks
 from skillway.alarms import Alarm, Alarms
 from skillway.context import BlockingContext, Context, Resources, Scope, current_scope
 from skillway.contract import LONGEST_TIMEOUT
@@ -153,10 +153,7 @@ class Runner:
             finally:
                 self.gate.leave()
         except BaseException as raised:
-            task = asyncio.current_task()
-            if isinstance(raised, GeneratorExit) or (
-                isinstance(raised, asyncio.CancelledError) and task and task.cancelling()
-            ):
+            if tasks.is_our_end(raised):
                 raise
             # Including SystemExit, and a CancelledError that leaked from the author's own task.
             raise account_for(raised, name) from raised

@@ -69,8 +69,8 @@ def traceparent_of(span_context: Any) -> str:
 
 
 def invented_traceparent(run_id: str) -> str:
-    """For a run whose caller sent none. It names no real span, so it is not marked as sampled."""
-    return f"00-{run_id}-{run_id[:16]}-00"
+    """For a run whose caller sent none. Sampled, unless a router that traces decides otherwise."""
+    return f"00-{run_id}-{run_id[:16]}-01"
 
 
 def is_invented(traceparent: str) -> bool:
