@@ -103,6 +103,18 @@ FAULTY = [
         2,
         "a loop calls it again",
     ),
+    (
+        steps(
+            "id: a, agent: kb_search, inputs: [{key: query, value: q}], "
+            "outputs: [{key: 'results[0]', to: context.best}], "
+            "next_step: {field: results, cases: {'[]': b}, default: end}",
+            "id: b, set: [{from: context.best, to: output.best}]",
+        ),
+        3,
+        "read before it is written",
+    ),
+    (steps(call("writer", "key: 'text[1000]', value: a")), 2, "at most 999"),
+    (steps(call("writer", "key: 'text[0]', value: a")), 2, "text"),
     (steps(PARSE, outputs="{answer: string}"), 3, "output.answer is not written"),
     (steps("id: x, set: [{to: output.n, value: a}]", outputs="{n: int}"), 3, "cannot fit"),
     (

@@ -116,6 +116,39 @@ def test_whole_objects_single_keys_and_constants_make_an_input_without_changing_
     assert outcome.output == sent | {"spare": 0, "original": {"fast": True}}
 
 
+def test_inputs_build_lists_and_leave_their_sources_alone(run):
+    text = """
+        steps:
+          - id: x
+            agent: s
+            inputs:
+              - {key: "params[1]", from: trigger.payload.n}
+              - {key: parts, from: trigger.payload.parts}
+              - {key: "parts[0].n", from: trigger.payload.n}
+              - {key: "parts[1]", value: last}
+          - {id: y, set: [{from: trigger.payload.parts, to: output.parts}]}
+    """
+
+    outcome = run(text, {"n": 7, "parts": [{"a": 1}]}, s={})
+
+    assert outcome.calls[0].input == {"params": [None, 7], "parts": [{"a": 1, "n": 7}, "last"]}
+    assert outcome.output == {"parts": [{"a": 1}]}
+
+
+@pytest.mark.parametrize(("hits", "output"), [([], {"none": True}), ([0], {"first": 0})])
+def test_an_empty_list_is_a_case_in_which_its_items_are_not_needed(run, hits, output):
+    text = """
+        steps:
+          - id: search
+            agent: s
+            outputs: [{key: "hits[0]", to: output.first}]
+            next_step: {field: hits, cases: {"[]": tell}, default: end}
+          - {id: tell, set: [{value: true, to: output.none}]}
+    """
+
+    assert run(text, {}, s={"hits": hits}).output == output
+
+
 @pytest.mark.parametrize(
     ("step", "reason", "words"),
     [

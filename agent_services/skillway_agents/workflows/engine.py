@@ -16,7 +16,7 @@ from skillway.errors import LimitExceeded, MeshError, OutcomeUnknown, ServiceFai
 from skillway.hints import field_path, quoted
 from skillway_agents.workflows import paths
 from skillway_agents.workflows.flow import Flow, Lane, Node
-from skillway_agents.workflows.model import END, Assignment, ForEach, Output, Status, Step
+from skillway_agents.workflows.model import EMPTY, END, Assignment, ForEach, Output, Status, Step
 from skillway_agents.workflows.paths import MISSING
 from skillway_agents.workflows.state import State, unusable
 
@@ -183,7 +183,9 @@ def _input(step: Step, state: State) -> dict[str, Any]:
 def _pick(step: Step, wanted: Output, output: dict[str, Any]) -> Any:
     if (value := paths.get(output, wanted.key)) is not MISSING:
         return value
-    if wanted.is_needed and output is not step.error_handling.value:
+    switch = step.next_step
+    is_excused = switch.guards(wanted) and switch.case_for(paths.get(output, switch.field)) == EMPTY
+    if wanted.is_needed and not is_excused and output is not step.error_handling.value:
         raise ServiceFailed(
             f"The output of '{step.agent}' has no '{field_path(wanted.key)}' for step "
             f"'{step.id}'. Correct the key, or give it a `default` or `optional: true`."

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from skillway_agents.workflows import paths
-from skillway_agents.workflows.flow import Flow, Lane, Node
-from skillway_agents.workflows.model import END, STATUSES, Assignment, Output, Status
+from skillway_agents.workflows.flow import Exit, Flow, Lane, Node
+from skillway_agents.workflows.model import EMPTY, END, STATUSES, Assignment, Output, Status
 from skillway_agents.workflows.paths import MISSING
 
 Demands = frozenset[tuple[str, frozenset[Status]]]  # The statuses that earlier steps must have.
@@ -21,6 +21,7 @@ _MAX_DEMANDS = 6  # Each one doubles the routes to follow.
 class Visit(NamedTuple):
     node: Node
     status: Status
+    label: str  # Of the exit that it left by.
 
     def writes(self) -> Iterator[tuple[Output | Assignment, bool]]:
         """Latest first, each with whether it is sure to happen."""
@@ -30,6 +31,8 @@ class Visit(NamedTuple):
         for write in step.writes[::-1]:
             if step.for_each or write.default is not MISSING:
                 yield write, True
+            elif self.label == EMPTY and step.next_step.guards(write):
+                continue
             elif self.status == "succeeded":
                 yield write, not write.optional
             elif isinstance(write, Output) and paths.get(stand_in, write.key) is not MISSING:
@@ -49,14 +52,14 @@ class History:
     def __init__(self, flow: Flow) -> None:
         self._main = flow.main
         self.reachable: set[Node] = set()
-        self._arrivals: dict[tuple[Lane, str], list[tuple[Node, Status | None]]] = defaultdict(list)
+        self._arrivals: dict[tuple[Lane, str], list[tuple[Node, Exit]]] = defaultdict(list)
         ahead = [flow.nodes[flow.main.entry]]
         while ahead:
             if (node := ahead.pop()) not in self.reachable:
                 self.reachable.add(node)
                 ahead += [lane.nodes[lane.entry] for lane in node.branches]
                 for each in node.exits:
-                    self._arrivals[node.lane, each.target].append((node, each.status))
+                    self._arrivals[node.lane, each.target].append((node, each))
                     if each.target != END:
                         ahead.append(node.lane.nodes[each.target])
 
@@ -112,7 +115,7 @@ class History:
                 yield _Point(fork.branches[position - 1], END, demands, within)
             else:
                 yield _Point(fork.lane, fork.step.id, demands, within)
-        for node, status in self._arrivals[lane, name]:
+        for node, (status, _, _, label) in self._arrivals[lane, name]:
             if status is None:  # It is out of visits, so the route has been through it.
                 ran = STATUSES if node.step.when else STATUSES - {"skipped"}
                 yield _Point(lane, node.step.id, _narrowed(demands, node.step.id, ran), within)
@@ -120,7 +123,7 @@ class History:
             own = {each for each in demands if each[0] == node.step.id}
             rest = _demanding(demands - own, node, status)
             is_possible = all(status in allowed for _, allowed in own)
-            if rest is None or not is_possible or settles(Visit(node, status)):
+            if rest is None or not is_possible or settles(Visit(node, status, label)):
                 continue
             if node.branches and status != "skipped":
                 yield _Point(node.branches[-1], END, rest, within)

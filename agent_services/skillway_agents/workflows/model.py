@@ -24,6 +24,7 @@ from skillway.hints import quoted
 from skillway_agents.workflows.paths import MISSING, FieldPath, InputKey, Readable, Writable
 
 END = "end"
+EMPTY = "[]"  # The case of an empty list.
 Status = Literal["succeeded", "failed", "skipped"]
 STATUSES: frozenset[Status] = frozenset(get_args(Status))
 
@@ -144,11 +145,16 @@ class Next(Section):
             raise ValueError("give a step's id, or both `field` and `cases`")
         return self
 
+    def guards(self, write: Output | Assignment) -> bool:
+        """Whether `write` takes from the items of a list that has a case for when it is empty."""
+        key = write.key if isinstance(write, Output) else ()
+        return EMPTY in self.cases and key[:-1][: len(self.field)] == self.field
+
     def case_for(self, value: Any) -> str | None:
-        """Cases are text, so any other value is matched by its JSON."""
+        """Cases are text, so a scalar or an empty list is matched by its JSON."""
         if isinstance(value, str):
             return value if value in self.cases else None
-        if not isinstance(value, int | float | None):
+        if not isinstance(value, int | float | None) and value != []:
             return None
         text = json.dumps(value).removesuffix(".0")
         return next((it for it in self.cases if it.lower().removesuffix(".0") == text), None)

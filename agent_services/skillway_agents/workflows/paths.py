@@ -14,6 +14,7 @@ WRITABLE = ("context", "output")
 ERROR_FIELDS = ("reason", "message", "service")
 MISSING: Any = object()
 
+_LAST_POSITION = 999  # Those before it are filled with nulls.
 _NAME = r"[^.\[\]{}$\s](?:[^.\[\]{}]*[^.\[\]{}\s])?"
 _PATH = re.compile(rf"{_NAME}(?:\.{_NAME}|\[\d+]){{0,31}}")
 _ABOUT_A_STEP = [("status",), ("error",), *(("error", name) for name in ERROR_FIELDS)]
@@ -44,20 +45,22 @@ def _readable(path: Path) -> Path:
     return path
 
 
-def _without_positions(path: Path) -> Path:
-    if any(isinstance(key, int) for key in path):
-        raise ValueError("a list is written whole, not by position")
+def _with_near_positions(path: Path) -> Path:
+    if any(isinstance(key, int) and key > _LAST_POSITION for key in path):
+        raise ValueError(f"a position in a list is at most {_LAST_POSITION}")
     return path
 
 
 def _writable(path: Path) -> Path:
     if path[0] not in WRITABLE:
         raise ValueError(f"write under `context` or `output`, as in context.{field_path(path)}")
-    return _without_positions(path)
+    if any(isinstance(key, int) for key in path):
+        raise ValueError("a list is written whole, not by position")
+    return path
 
 
 FieldPath = Annotated[Path, PlainValidator(parse, json_schema_input_type=str)]
-InputKey = Annotated[FieldPath, AfterValidator(_without_positions)]
+InputKey = Annotated[FieldPath, AfterValidator(_with_near_positions)]
 Readable = Annotated[FieldPath, AfterValidator(_readable)]
 Writable = Annotated[FieldPath, AfterValidator(_writable)]
 
@@ -86,5 +89,11 @@ def put(tree: Any, path: Path, value: Any) -> Any:
     """A tree with `value` at `path`. It shares the rest with `tree`, which is left as it was."""
     if not path:
         return value
+    key, rest = path[0], path[1:]
+    if isinstance(key, int) and not isinstance(tree, dict):
+        items = list(tree) if isinstance(tree, list) else []
+        items += [None] * (key + 1 - len(items))
+        items[key] = put(items[key], rest, value)
+        return items
     members = tree if isinstance(tree, dict) else {}
-    return {**members, path[0]: put(members.get(path[0]), path[1:], value)}
+    return {**members, str(key): put(members.get(str(key)), rest, value)}
