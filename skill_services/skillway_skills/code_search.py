@@ -19,7 +19,7 @@ class Match(BaseModel):
     Attributes:
         path: From the root folder.
         line: Counted from 1.
-        text: The line. A long one is cut around the match, and "…" shows where.
+        text: The line, and any `lines_after` it. A long one is cut, and "…" shows where.
     """
 
     path: str
@@ -50,6 +50,7 @@ def code_search(
     path: str = ".",
     glob: Annotated[str, Field(min_length=1, max_length=200)] = "*",
     max_matches: Annotated[int, Field(ge=1, le=1000)] = 50,
+    lines_after: Annotated[int, Field(ge=0, le=30)] = 0,
 ) -> Matches:
     """Find the lines that contain a text, in the files of a folder, like grep.
 
@@ -59,7 +60,8 @@ def code_search(
         ignore_case: Whether upper and lower case are the same.
         path: The folder or file to search, from the root folder.
         glob: Only files whose name or path fits this, as in "*.py" or "src/*.ts".
-        max_matches: The most lines to return.
+        max_matches: The most matches to return.
+        lines_after: How many of the following lines to add to each, as for a function's body.
     """
     if "\n" in query:
         raise SkillError("INVALID_ARGUMENT", "The query has several lines. Search for one of them.")
@@ -74,7 +76,8 @@ def code_search(
         name = folder.name(file)
         try:
             if _fits(name, glob) and b"\0" not in (content := folder.read(name)):
-                found = islice(pattern.find(content, label(name)), max_matches + 1 - len(matches))
+                lines = pattern.find(content, label(name), lines_after)
+                found = islice(lines, max_matches + 1 - len(matches))
                 matches += (Match(path=name, line=line, text=text) for line, text in found)
         except SkillError as error:
             skipped.append(error.message)

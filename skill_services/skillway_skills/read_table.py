@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, WithJsonSchema
 from skillway import BlockingContext, Effects, skill
 from skillway_skills.files.root import Root
 from skillway_skills.files.text import Encoding
+from skillway_skills.rows import Cell
 from skillway_skills.tables.columns import Kind, by_position
 from skillway_skills.tables.hints import NO_HINTS, Hints
 from skillway_skills.tables.loading import load_table
@@ -18,7 +19,7 @@ class Page(BaseModel):
     Attributes:
         types: One for each column. A date is ISO 8601 text, and an empty cell is null.
         rows: Lists in the order of `columns`, or objects if `records` was set.
-        total_rows: How many the whole table has.
+        total_rows: How many the whole table has, or how many fit `where`.
         next_offset: The `offset` of the next page, or null after the last.
         sheet: The sheet that was read, of all the workbook's `sheets`.
         notes: Whatever was left out, renamed or read as null.
@@ -46,6 +47,7 @@ def read_table(
     path: str,
     sheet: str | None = None,
     encoding: Encoding = "utf-8",
+    where: dict[str, Cell] | None = None,
     offset: NonNegativeInt = 0,
     limit: NonNegativeInt | None = None,
     records: bool = False,
@@ -57,6 +59,7 @@ def read_table(
         path: From the root folder.
         sheet: A sheet's name. Needed if several hold data.
         encoding: Of a text file, such as utf-16, cp1252 or gb18030.
+        where: Keeps only the rows with these values, as in {"code": "E12"}.
         offset: How many rows to skip.
         limit: The most rows to return. By default, all. The whole file is checked either way.
         records: Return each row as an object, which about doubles the output.
@@ -64,6 +67,8 @@ def read_table(
     """
     table = load_table(ctx.settings, path, sheet, encoding, hints)
     frame, names = by_position(table.columns.values()), list(table.columns)
+    if where:
+        frame = frame.filter(*(table.equals(name, value) for name, value in where.items()))
     total = len(frame)
     end = total if limit is None else min(total, offset + limit)
     rows = frame[min(offset, end) : end].rows()

@@ -154,6 +154,15 @@ def test_a_search_says_what_it_left_out(shelf):
     assert shelf.call(code_search, {"timeout": 1e-9}, query="absent")["truncated"]
 
 
+def test_a_match_can_bring_the_lines_after_it(shelf):
+    shelf.put("a.py", f"def pump():\n\n    {'x' * 400}\npump()\nend\n")
+
+    assert shelf.grep("pump", lines_after=2) == [
+        f"a.py:1:def pump():\n\n    {'x' * 296}…",
+        "a.py:4:pump()\nend",
+    ]
+
+
 def test_a_regular_expression_cannot_run_away(shelf):
     shelf.put("a.txt", "a" * 100_000 + "!")
 

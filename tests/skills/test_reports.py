@@ -38,6 +38,12 @@ def write(tmp_path):
     return write
 
 
+def test_a_list_of_texts_is_a_paragraph_each(write, tmp_path):
+    write("r.html", SECTION | {"text": TRICKY})
+
+    check_page((tmp_path / "r.html").read_text())
+
+
 def texts(page, tag):
     return [element.text_content() for element in page.iter(tag)]
 

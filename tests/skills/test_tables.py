@@ -181,6 +181,17 @@ def test_pages_and_records(read):
     assert read(CLEAN, offset=10**30)["rows"] == read("a,b\n")["rows"] == []
 
 
+def test_rows_are_picked_by_their_values(read):
+    def picked(**where):
+        return read(CLEAN, where=where)["rows"]
+
+    assert picked(id="012") == picked(amount=-20, day="2024-03-02") == ROWS[1:]
+    assert picked(id="012", item="Café") == picked(item=None) == []
+    assert read("n,ok\n1,true\n2,\n", where={"n": 2.0, "ok": None})["total_rows"] == 1
+    assert "'amount' is number" in refusal(picked, amount="-20")
+    assert "Did you mean 'item'" in refusal(picked, items="Tea")
+
+
 @settings(max_examples=150)
 @given(st.lists(st.lists(st.text('a,;"\n é', max_size=4), max_size=4), min_size=1, max_size=5))
 def test_the_fast_parser_agrees_with_the_standard_library(rows):

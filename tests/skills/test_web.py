@@ -178,7 +178,7 @@ def test_a_name_is_resolved_once_so_that_it_cannot_change_after_the_check(networ
 def test_the_next_address_is_tried(network, site):
     network.names["site.test"] = ["127.0.0.2", "127.0.0.1"]
 
-    assert call(http_request, site.page(), {"allow": ["127.0.0.0/30"]})["body"] == "ok"
+    assert call(http_request, site.page(), {"allow": "127.0.0.0/30"})["body"] == "ok"
 
 
 def test_a_certificate_must_fit_the_name(network, trusted, tmp_path):

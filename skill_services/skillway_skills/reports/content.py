@@ -36,14 +36,14 @@ class Section(BaseModel):
     """A heading, and any of a text, a chart and a table beneath it.
 
     Attributes:
-        text: Plain text. Each line is a paragraph.
+        text: Plain text, or a list such as a table's `notes`. Each line is a paragraph.
         show_table: False shows only the chart, except in xlsx, whose charts need their cells.
     """
 
     model_config = ConfigDict(extra="forbid")
 
     heading: str
-    text: str = ""
+    text: str | list[str] = ""
     table: Rows | None = None
     chart: Chart | None = None
     show_table: bool = True
@@ -76,9 +76,10 @@ class Part:
 def prepare(section: Section) -> Part:
     table = section.table.by_column() if section.table else {}
     numeric = [all(c is None or is_number(c) for c in cells) for cells in table.values()]
+    text = section.text if isinstance(section.text, str) else "\n".join(section.text)
     return Part(
         heading=one_line(section.heading),
-        paragraphs=list(filter(None, map(one_line, section.text.splitlines()))),
+        paragraphs=list(filter(None, map(one_line, text.splitlines()))),
         columns=list(map(one_line, table)),
         rows=list(zip(*table.values(), strict=True)),
         numeric=numeric,

@@ -1,6 +1,7 @@
 """Finds the lines that match a pattern, with RE2, which never backtracks."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from skillway import SkillError
 from skillway.extras import needs_extra
@@ -25,8 +26,11 @@ class LinePattern:
         except re2.error as error:
             raise _refused(error.args[0].decode(errors="replace")) from None
 
-    def find(self, content: bytes, subject: str) -> Iterator[tuple[int, str]]:
-        """The number and text of each line that matches. `subject` names the file in an error."""
+    def find(self, content: bytes, subject: str, after: int) -> Iterator[tuple[int, str]]:
+        """The number of each line that matches, and its text with `after` more lines.
+
+        `subject` names the file in an error.
+        """
         if self._pattern.programsize * len(content) > _MAX_STEPS:
             raise SkillError("TOO_LARGE", f"{subject} is too long for this query. Simplify it.")
         content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
@@ -35,11 +39,19 @@ class LinePattern:
             at = match.start()
             number += content.count(b"\n", start, at)
             start = content.rfind(b"\n", 0, at) + 1
-            end = newline if (newline := content.find(b"\n", at)) >= 0 else stop
-            left, right = max(start, at - _BEFORE), min(end, at + _AFTER)
-            text = content[left:right].decode(errors="replace")
-            yield number, "…" * (left > start) + text + "…" * (right < end)
-            number, start = number + 1, end + 1
+            lines, ends = zip(*islice(_lines(content, start, at, stop), 1 + after), strict=True)
+            yield number, "\n".join(lines)
+            number, start = number + 1, ends[0] + 1
+
+
+def _lines(content: bytes, start: int, at: int, stop: int) -> Iterator[tuple[str, int]]:
+    """The text and end of each line from `start`. If long, the first is cut around `at`."""
+    while start <= stop:
+        end = newline if (newline := content.find(b"\n", at)) >= 0 else stop
+        left, right = max(start, at - _BEFORE), min(end, at + _AFTER)
+        text = content[left:right].decode(errors="replace")
+        yield "…" * (left > start) + text + "…" * (right < end), end
+        start = at = end + 1
 
 
 def _refused(cause: str) -> SkillError:

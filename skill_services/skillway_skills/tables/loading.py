@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
 from skillway import SkillError
+from skillway.hints import quoted
 from skillway_skills.files.root import Root, label
 from skillway_skills.files.text import decode
+from skillway_skills.rows import Cell, check_columns
 from skillway_skills.tables.columns import Columns, Kind, read_columns
 from skillway_skills.tables.delimited import read_delimited
 from skillway_skills.tables.grid import Grid
@@ -12,6 +16,8 @@ from skillway_skills.tables.hints import Hints
 from skillway_skills.tables.layout import find_body
 from skillway_skills.tables.totals import without_totals
 from skillway_skills.tables.workbook import is_workbook, read_workbook
+
+_TYPES = {"text": (str,), "date": (str,), "number": (int, float), "boolean": (bool,)}
 
 
 @dataclass
@@ -23,6 +29,18 @@ class Table:
     notes: list[str]
     sheet: str | None
     sheets: list[str]
+
+    def equals(self, name: str, value: Cell) -> pl.Series:
+        """For each row, whether it has `value` in that column."""
+        check_columns([name], self.columns)
+        kind = self.kinds[list(self.columns).index(name)]
+        # Otherwise "7" among numbers would find nothing, as if there were no such row.
+        if value is not None and type(value) not in _TYPES[kind]:
+            raise SkillError(
+                "INVALID_ARGUMENT",
+                f"The type of column {quoted(name)} is {kind}. Give `where` a value of that type.",
+            )
+        return self.columns[name].eq_missing(value)
 
 
 def load_table(root: Root, path: str, sheet: str | None, encoding: str, hints: Hints) -> Table:

@@ -12,6 +12,7 @@ import httpx
 from pydantic import BaseModel, ByteSize, IPvAnyNetwork
 
 from skillway import Context, SkillError
+from skillway.config.section import OneOrMore
 from skillway.durations import Duration
 from skillway.hints import quoted
 from skillway_skills.bounds.allowance import OutputSize, seconds_for, timed_out
@@ -33,7 +34,7 @@ class WebSettings(BaseModel):
         max_size: The most text that is returned.
     """
 
-    allow: tuple[IPvAnyNetwork, ...] = ()
+    allow: OneOrMore[IPvAnyNetwork] = []
     timeout: Duration = 10
     max_size: OutputSize = ByteSize(50_000)
 
