@@ -1,8 +1,9 @@
 PYTHON ?= python3
+WHEELS ?= dist/wheels
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: setup demo test test-install test-languages lint protos k8s schemas bench crash test-model e2e e2e-images
+.PHONY: setup demo test test-install test-languages test-applications wheels lint protos k8s schemas bench crash test-model e2e e2e-images
 
 setup: .venv/dev
 
@@ -19,8 +20,16 @@ test-install: .venv/dev
 test-languages: .venv/dev
 	$(BIN)/pytest tests/languages $(ARGS)
 
+test-applications: .venv/dev
+	$(BIN)/pytest tests/applications $(ARGS)
+
 test-model: .venv/dev
 	$(BIN)/pytest tests/model $(ARGS)
+
+# To install with no network, on a machine with the same platform and version of Python:
+#   pip install --no-index --find-links dist/wheels "$(echo dist/wheels/skillway-*.whl)[skills]"
+wheels: | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --constraint constraints.txt --wheel-dir "$(WHEELS)" ".[skills]"
 
 lint: .venv/dev
 	$(BIN)/ruff check
