@@ -1,7 +1,7 @@
 """A table as it travels from one skill to the next."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -10,6 +10,7 @@ from skillway.hints import quoted, suggest
 
 Cell = str | bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | FiniteFloat | None
 Row = list[Cell] | dict[str, Cell]
+T = TypeVar("T")
 
 _MAX_CELLS = 10_000_000  # Objects that share no keys make a table far larger than their JSON.
 
@@ -48,6 +49,17 @@ def check_columns(wanted: Iterable[str], known: Iterable[str]) -> None:
         raise SkillError(
             "NOT_FOUND", f"There is no column {quoted(unknown)}. {suggest(unknown, known)}"
         )
+
+
+def respelled(table: dict[str, T], wanted: Sequence[str]) -> dict[str, T]:
+    """With the `wanted` names, each of which may differ from one column's in letter case."""
+    names = {name: name for name in table}
+    for name in set(wanted).difference(table):
+        alike = [each for each in table if each.casefold() == name.casefold()]
+        if len(alike) == 1:
+            names[alike[0]] = name
+    check_columns(wanted, names.values())
+    return {names[name]: column for name, column in table.items()}
 
 
 def is_number(cell: Cell) -> bool:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from skillway import BlockingContext, Effects, SkillError, skill
 from skillway_skills.files.root import Root
 from skillway_skills.files.text import Encoding
-from skillway_skills.rows import Row, Rows, check_columns
+from skillway_skills.rows import Row, Rows, respelled
 from skillway_skills.tables import statistics
 from skillway_skills.tables.hints import NO_HINTS, Hints
 from skillway_skills.tables.loading import load_table
@@ -75,9 +75,9 @@ def table_stats(
         table, notes = statistics.columns_of(Rows.model_construct(columns=columns, rows=rows)), []
     else:
         raise SkillError("INVALID_ARGUMENT", "Give either `path` or `rows`.")
+    table = respelled(table, [*(values or ()), *group_by, *([] if date is None else [date])])
     if values is None:
         values = tuple(n for n in table if table[n].dtype.is_numeric() and n not in group_by)
-    check_columns([*values, *group_by, *([] if date is None else [date])], table)
 
     numbers = {name: statistics.summable(name, table[name]) for name in values}
     totals = {name: statistics.totals_of(column) for name, column in numbers.items()}

@@ -158,6 +158,12 @@ def test_subtotals_are_not_counted_as_data(read):
     assert [row[2] for row in table["rows"]] == [1, 2, 4]
 
 
+def test_the_label_of_a_total_may_follow_its_number(read):
+    table = read("n,what,who\n1,a,Ann\n2,b,Ann\n3,,Subtotal\n4,c,Bo\n4,,Subtotal\n7,,Total\n")
+
+    assert [row[0] for row in table["rows"]] == [1, 2, 4]
+
+
 def test_blank_and_repeated_names_and_short_rows_are_noted(read):
     table = read(",a,a,a_2\n1,2,3,4\n5,6\n")
 
@@ -291,6 +297,16 @@ SALES = [
     {"day": "2024-04-01", "region": "north", "amount": 9},
     {"day": None, "region": "North", "amount": None},
 ]
+
+
+def test_a_column_may_be_named_in_another_case_unless_that_is_ambiguous(stats):
+    rows = [{"Region": "North", "AMOUNT": 2, "Day": "2024-01-31", "ab": 1, "AB": 5}]
+
+    answer = stats(rows=rows, values=["amount", "AB"], group_by=["region"], date="day")
+
+    assert answer["groups"]["rows"] == [["North", 2, 5, 1]]
+    assert list(answer["totals"]) == ["amount", "AB"]
+    assert "no column 'Ab'" in refusal(stats, rows=rows, values=["Ab"])
 
 
 def test_totals_groups_and_a_trend_are_the_same_from_rows_and_from_a_file(read, stats):

@@ -18,7 +18,7 @@ def without_totals(body: Body, hints: Hints, notes: list[str]) -> Body:
     if hints.totals == "keep":
         return body
     cells = body.cells
-    labels = cells.select(pl.coalesce(*body.names)).to_series()
+    labels = _labels(body)
     mentioned = labels.str.contains(f"(?i)(?:^| ){_WORD}(?:$|[ :：])")
     if len(body.names) == 1 or not mentioned.any():
         return body
@@ -38,6 +38,15 @@ def without_totals(body: Body, hints: Hints, notes: list[str]) -> Body:
         )
     notes.append(f"Rows of totals were left out: {len(totals):,}, the first being row {row}.")
     return Body(data, body.names)
+
+
+def _labels(body: Body) -> pl.Series:
+    """Each row's first cell with a word in it, which may come after its numbers."""
+    labels = pl.repeat(None, len(body.cells), dtype=pl.String, eager=True)
+    for column in map(body.cells.get_column, body.names):
+        if labels.has_nulls():
+            labels = column.zip_with(labels.is_null() & column.str.contains(r"\p{L}{2}"), labels)
+    return labels.fill_null("")
 
 
 def _adds_up(data: pl.Series, totals: pl.Series) -> bool:
