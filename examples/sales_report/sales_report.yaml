@@ -1,6 +1,6 @@
 name: sales_report
 version: 1.0.0
-description: Make slides of a spreadsheet with the columns date, region, product and amount.
+description: Make slides of a spreadsheet with the columns date, region and amount.
 inputs:
   path: {type: string, description: A CSV file or workbook in the data folder}
   sheet: {type: string, optional: true}
@@ -12,28 +12,18 @@ steps:
     inputs:
       - {from: trigger.payload}
       - {key: limit, value: 0}    # It checks every row, but none need travel.
-    outputs: [{key: notes, to: output.cleaning}]
     error_handling: {next_step: explain}
 
   - id: analyse
-    parallel:
-      regions:
-        - id: by_region_and_month
-          agent: table_stats
-          inputs:
-            - {from: trigger.payload}
-            - {value: {values: [amount], group_by: [region], date: date}}
-          outputs:
-            - {key: totals.amount.sum, to: output.total}
-            - {key: groups, to: context.regions}
-            - {key: trend, to: context.months}
-      products:
-        - id: by_product
-          agent: table_stats
-          inputs:
-            - {from: trigger.payload}
-            - {value: {values: [amount], group_by: [product]}}
-          outputs: [{key: groups, to: context.products}]
+    agent: table_stats
+    inputs:
+      - {from: trigger.payload}
+      - {value: {values: [amount], group_by: [region], date: date}}
+    outputs:
+      - {key: totals.amount.sum, to: output.total}
+      - {key: notes, to: output.notes}
+      - {key: groups, to: context.regions}
+      - {key: trend, to: context.months}
 
   - id: comment
     agent: commentator
@@ -50,14 +40,12 @@ steps:
           sections:
             - {heading: "Summary, written by a model"}
             - {heading: By region, chart: {kind: bar}}
-            - {heading: By product, chart: {kind: bar}}
             - {heading: By month, chart: {kind: line}, show_table: false}
-            - {heading: How the data were cleaned}
+            - {heading: Notes on the data}
       - {key: "sections[0].text", from: output.summary}
       - {key: "sections[1].table", from: context.regions}
-      - {key: "sections[2].table", from: context.products}
-      - {key: "sections[3].table", from: context.months}
-      - {key: "sections[4].text", from: output.cleaning}
+      - {key: "sections[2].table", from: context.months}
+      - {key: "sections[3].text", from: output.notes}
     outputs: [{key: "files[0]", to: output.slides}]
     next_step: end
 

@@ -38,7 +38,7 @@ def test_a_long_readme_is_cut_and_says_so(analyse, provider, shared_stage):
     shared_stage.write("sample/long.md", "Tides. " * 10_000)
 
     assert analyse("long.md")["truncated"]
-    assert len(provider.requests[0]["messages"][-1]["content"]) <= 6000
+    assert provider.requests[0]["messages"][-1]["content"].count("Tides. ") == 6000 // 7
 
 
 def test_a_missing_readme_costs_no_tokens(analyse, provider):

@@ -32,14 +32,20 @@ def test_a_messy_sheet_becomes_slides_with_its_true_figures(mesh, provider, repo
 
     output = mesh.call("sales_report", {"path": "sales.csv"})
 
-    regions, products, months = charts(report)
+    regions, months = charts(report)
     assert (output["slides"], output["total"]) == ("report.pptx", 11202.3)
     assert regions == {"North": 6339.5, "South": 3220, "West": 1642.8}
-    assert products == {"Green tea": 6540, "Black tea": 3847.5, "Mugs; large": 814.8}
     assert list(months.values()) == [3697.9, 3432.4, 4072], "the sheet's own subtotals"
     texts = [shape.text for shape in shapes(report) if shape.has_text_frame]
-    assert {"North led.", "\n".join(output["cleaning"])} <= set(texts)
+    assert {"North led.", "\n".join(output["notes"])} <= set(texts)
     assert "best region was North" in provider.requests[0]["messages"][-1]["content"]
+
+
+def test_regions_that_look_alike_are_pointed_out(mesh, shared_stage):
+    rows = "Date,Region,Amount\n2025-01-31,North,1\n2025-02-28,NORTH,2\n"
+    shared_stage.write("data/typed.csv", rows)
+
+    assert "look alike" in mesh.call("sales_report", {"path": "typed.csv"})["notes"][0]
 
 
 @pytest.mark.parametrize(
