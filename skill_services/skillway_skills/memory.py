@@ -3,7 +3,6 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,6 +13,7 @@ from pydantic_core import to_json
 from skillway import Context, Effects, SkillError, skill
 from skillway.durations import Duration
 from skillway.errors import StoreUnavailable
+from skillway.usage import BOOKKEEPING
 
 if TYPE_CHECKING:
     from skillway.database import Database
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 URL_VARIABLE = "MEMORY_URL"
 MAX_LOAD_BYTES = 8 * 2**20
 _SWEEP_INTERVAL = 60.0
+
+clock = time.time
 
 
 class Settings(BaseModel):
@@ -49,11 +51,10 @@ class Recollection(BaseModel):
 @dataclass
 class State:
     database: "Database"
-    clock: Callable[[], float] = time.time
     sweep_at: float = 0.0
 
 
-@skill(version="1.0.0", effects=Effects.IDEMPOTENT, tags=["agents"], settings=Settings)
+@skill(version="1.0.0", effects=Effects.IDEMPOTENT, tags=[BOOKKEEPING], settings=Settings)
 async def memory(
     ctx: Context,
     action: Literal["load", "append", "summarise", "keep", "fetch", "forget"],
@@ -80,7 +81,7 @@ async def memory(
     if action == "summarise" and not isinstance(value, str):
         raise SkillError("INVALID_ARGUMENT", "A summary's value must be text.")
     owner = to_json([agent or ctx.caller, ctx.user, conversation])
-    now = ctx.state.clock()
+    now = clock()
     it = Conversation(hashlib.sha256(owner).hexdigest(), now, now + ctx.settings.ttl)
     most = min(max_bytes or MAX_LOAD_BYTES, MAX_LOAD_BYTES)
     transactions = {
@@ -114,7 +115,7 @@ async def sweep(state: State) -> None:
     """What has expired is never served, and is deleted within a minute."""
     from skillway_skills.conversations.records import delete_expired
 
-    if (now := state.clock()) >= state.sweep_at:
+    if (now := clock()) >= state.sweep_at:
         await state.database.run(lambda store: delete_expired(store, now))
         state.sweep_at = now + _SWEEP_INTERVAL
 
