@@ -158,6 +158,12 @@ def test_subtotals_are_not_counted_as_data(read):
     assert [row[2] for row in table["rows"]] == [1, 2, 4]
 
 
+def test_the_label_of_a_total_may_follow_its_number(read):
+    table = read("n,what,who\n1,a,Ann\n2,b,Ann\n3,,Subtotal\n4,c,Bo\n4,,Subtotal\n7,,Total\n")
+
+    assert [row[0] for row in table["rows"]] == [1, 2, 4]
+
+
 def test_blank_and_repeated_names_and_short_rows_are_noted(read):
     table = read(",a,a,a_2\n1,2,3,4\n5,6\n")
 
@@ -179,6 +185,17 @@ def test_pages_and_records(read):
     assert (first["rows"], first["total_rows"], first["next_offset"]) == (ROWS[:1], 2, 1)
     assert (last["rows"], last["next_offset"]) == ([dict(zip(COLUMNS, ROWS[1], strict=True))], None)
     assert read(CLEAN, offset=10**30)["rows"] == read("a,b\n")["rows"] == []
+
+
+def test_rows_are_picked_by_their_values(read):
+    def picked(**where):
+        return read(CLEAN, where=where)["rows"]
+
+    assert picked(id="012") == picked(amount=-20, day="2024-03-02") == ROWS[1:]
+    assert picked(id="012", item="Café") == picked(item=None) == []
+    assert read("n,ok\n1,true\n2,\n", where={"n": 2.0, "ok": None})["total_rows"] == 1
+    assert "'amount' is number" in refusal(picked, amount="-20")
+    assert "Did you mean 'item'" in refusal(picked, items="Tea")
 
 
 @settings(max_examples=150)
@@ -280,6 +297,16 @@ SALES = [
     {"day": "2024-04-01", "region": "north", "amount": 9},
     {"day": None, "region": "North", "amount": None},
 ]
+
+
+def test_a_column_may_be_named_in_another_case_unless_that_is_ambiguous(stats):
+    rows = [{"Region": "North", "AMOUNT": 2, "Day": "2024-01-31", "ab": 1, "AB": 5}]
+
+    answer = stats(rows=rows, values=["amount", "AB"], group_by=["region"], date="day")
+
+    assert answer["groups"]["rows"] == [["North", 2, 5, 1]]
+    assert list(answer["totals"]) == ["amount", "AB"]
+    assert "no column 'Ab'" in refusal(stats, rows=rows, values=["Ab"])
 
 
 def test_totals_groups_and_a_trend_are_the_same_from_rows_and_from_a_file(read, stats):
