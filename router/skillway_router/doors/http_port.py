@@ -22,6 +22,7 @@ from skillway.gateway.backend import Backend
 from skillway.gateway.mcp_http import McpEndpoint
 from skillway.gateway.origins import OwnPagesOnly
 from skillway.wire.tls import CHAIN_FILE, KEY_FILE, Bundle, Certificates
+from skillway_router.doors.console import api, page
 
 _IDLE_TIMEOUT = 95  # Longer than the usual pools keep a connection, so that they close it first.
 
@@ -40,8 +41,15 @@ def build_app(
     async def readyz(_: Request) -> PlainTextResponse:
         return PlainTextResponse("ready\n") if is_ready() else PlainTextResponse("not ready\n", 503)
 
-    routes = [Route("/healthz", healthz), Route("/readyz", readyz), *more_routes]
-    app = HttpApp(backend, [Route("/mcp", McpEndpoint(backend)), *routes])
+    routes = [
+        Route("/mcp", McpEndpoint(backend)),
+        Route("/healthz", healthz),
+        Route("/readyz", readyz),
+        Route(api.PATH, api.OperatorApi(doors, backend, is_ready)),
+        *page.routes(),
+        *more_routes,
+    ]
+    app = HttpApp(backend, routes)
     # Where a token is needed, a page gains nothing by rebinding, and any name will do.
     return OwnPagesOnly(app, ["*"] if checks_tokens else [], [], "Set `auth` to allow others.")
 

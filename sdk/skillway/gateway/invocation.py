@@ -45,14 +45,11 @@ async def serve(
         else:
             request.payload = await read_body(headers, receive, backend.max_payload)
         if _WANTS_EVENTS.search(headers.get(b"accept", "")):
-            events = _EventStream(send)
+            events = EventStream(send)
             request.emit = events.emit
         body = _body_of(await _invoke(backend, request, authorization, receive, events))
     except MeshError as error:
-        if events and events.has_begun:
-            await events.send(b"error", problems.body_of(error), is_last=True)
-        else:
-            await problems.response_for(error)(scope, receive, send)
+        await (events or EventStream(send)).fail(error, scope, receive)
     except CallerLeft:
         pass
     else:
@@ -123,18 +120,23 @@ async def read_body(headers: dict[bytes, str], receive: Receive, limit: int) -> 
             return b"".join(chunks).removeprefix(_BYTE_ORDER_MARK) or b"{}"
 
 
+async def hang_up(receive: Receive) -> None:
+    """Returns when the caller has gone, or has had its whole answer."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 async def _invoke(
     backend: Backend,
     request: Request,
     authorization: str,
     receive: Receive,
-    events: "_EventStream | None",
+    events: "EventStream | None",
 ) -> Response:
     """Raises `CallerLeft`, having cancelled the run, if the caller hangs up first."""
 
     async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
+        await hang_up(receive)
         patience.reschedule(0)
 
     try:
@@ -162,11 +164,11 @@ def _body_of(response: Response) -> bytes:
     return b'{"output":%b,%b' % (response.output, to_json(facts)[1:])
 
 
-class _EventStream:
+class EventStream:
     """It begins with its first event, so that an earlier failure still gets a status."""
 
     def __init__(self, send: Send) -> None:
-        self.has_begun = False
+        self._has_begun = False
         self._send = send
         self._turn = asyncio.Lock()
 
@@ -178,6 +180,12 @@ class _EventStream:
         line = data.replace(b"\n", b" ").replace(b"\r", b" ")  # In JSON, these are only spacing.
         await self._write(b"event: %b\ndata: %b\n\n" % (name, line), is_last=is_last)
 
+    async def fail(self, error: MeshError, scope: Scope, receive: Receive) -> None:
+        if self._has_begun:
+            await self.send(b"error", problems.body_of(error), is_last=True)
+        else:
+            await problems.response_for(error)(scope, receive, self._send)
+
     async def keep_alive(self) -> None:
         while True:
             await asyncio.sleep(KEEPALIVE_INTERVAL)
@@ -185,8 +193,8 @@ class _EventStream:
 
     async def _write(self, chunk: bytes, *, is_last: bool) -> None:
         async with self._turn:
-            if not self.has_begun:
-                self.has_begun = True
+            if not self._has_begun:
+                self._has_begun = True
                 headers = [
                     (b"content-type", b"text/event-stream"),
                     (b"cache-control", b"no-store"),
