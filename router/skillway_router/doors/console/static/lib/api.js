@@ -1,6 +1,7 @@
 // Everything that the console asks of the router.
 
 const TOKEN = "skillway.token";
+const PATIENCE_MS = 30_000;
 
 /** The router's problem details, or the like for a request that got no answer. */
 export class Problem extends Error {
@@ -26,7 +27,10 @@ export const session = {
 
 /** Calls a gRPC method, such as "Runs/GetRun". Its 64-bit integers come as strings. */
 export async function rpc(method, request = {}) {
-  return (await post(`v1/api/${method}`, JSON.stringify(request))).json();
+  // A poll that hung would hide that the router is gone. A command may take as long as it needs.
+  const signal = /\/(Get|List|Describe)/.test(method) ? AbortSignal.timeout(PATIENCE_MS) : null;
+  const response = await post(`v1/api/${method}`, JSON.stringify(request), { signal });
+  return response.json().catch(cutOff);
 }
 
 export async function* rpcStream(method, signal) {
@@ -47,15 +51,13 @@ export async function invoke(name, inputJson, { params, signal, onEvent }) {
       return { output_json, ...JSON.parse(`{${data.slice(seam + 1)}`) };
     }
   }
-  throw unreachable();
+  cutOff();
 }
 
 async function post(path, body, { signal, accept = "*/*" } = {}) {
   const headers = { accept, "content-type": "application/json" };
   if (session.token) headers.authorization = `Bearer ${session.token}`;
-  const response = await fetch(path, { method: "POST", headers, body, signal }).catch((error) => {
-    throw signal?.aborted ? error : unreachable();
-  });
+  const response = await fetch(path, { method: "POST", headers, body, signal }).catch(cutOff);
   if (response.ok) return response;
   const { status } = response;
   throw refused(await response.json().catch(() => ({ status, detail: `HTTP status ${status}.` })));
@@ -66,7 +68,7 @@ async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let name = "";
   let unfinished = "";
-  for (let chunk; !(chunk = await reader.read()).done;) {
+  for (let chunk; !(chunk = await reader.read().catch(cutOff)).done;) {
     const lines = chunk.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();
@@ -87,6 +89,8 @@ function refused(details) {
   return problem;
 }
 
-function unreachable() {
-  return new Problem({ reason: "UNREACHABLE", detail: "The router does not answer." });
+/** Says that the connection failed, unless it was the caller who hung up. */
+function cutOff(error) {
+  if (error?.name === "AbortError") throw error;
+  throw new Problem({ reason: "UNREACHABLE", detail: "The router does not answer." });
 }

@@ -43,6 +43,16 @@ export function afterDraw(action) {
   requestAnimationFrame(action);
 }
 
+/** Reuses the last result while the arguments are the same. Drawing then skips it whole. */
+export function memo(build) {
+  let last = null;
+  return (...args) => {
+    if (!last?.args.every((arg, index) => arg === args[index]))
+      last = { args, result: build(...args) };
+    return last.result;
+  };
+}
+
 /** Names each child by its key or its place, so that one that comes or goes disturbs no other. */
 function* slots(children, path = "") {
   for (const [index, child] of children.entries()) {
@@ -53,10 +63,12 @@ function* slots(children, path = "") {
   }
 }
 
-function patch(element, { selector, props, children }) {
+function patch(element, tag) {
   const before = drawn.get(element) ?? NOTHING;
+  if (tag === before.tag) return;
+  const { selector, props, children } = tag;
   const classes = [...selector.split(".").slice(1), props.class].filter(Boolean).join(" ");
-  const now = { props: { ...props, key: null, class: classes || null }, nodes: new Map() };
+  const now = { tag, props: { ...props, key: null, class: classes || null }, nodes: new Map() };
   const wanted = new Map(slots(children));
 
   for (const [id, node] of before.nodes) if (!wanted.has(id)) node.remove();

@@ -29,11 +29,9 @@ async function follow(signal) {
   try {
     for await (const event of rpcStream("Admin/WatchEvents", signal)) hear(event);
   } catch (error) {
-    if (!signal.aborted) {
-      feed.error = error;
-      retryAt = error.status === 403 ? Infinity : performance.now() + RETRY_MS;
-    }
+    if (!signal.aborted) feed.error = error;
   }
+  retryAt = feed.error?.status === 403 ? Infinity : performance.now() + RETRY_MS;
   feed.isLive = false;
   connection = null;
 }

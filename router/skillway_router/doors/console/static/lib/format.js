@@ -3,6 +3,7 @@
 const whole = new Intl.NumberFormat("en");
 const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 2 });
+const day = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 const ENUM_PREFIX = /^(RUN_STATUS|CALL_STATE|INSTANCE_STATE|EVENT_KIND|REPLAY_VERDICT|[A-Z]+)_/;
 
 export const NONE = "–";
@@ -27,9 +28,8 @@ export function duration(value) {
 /** Takes seconds since 1970, or a protobuf `Timestamp`. Today's date is left out. */
 export function clock(value) {
   const date = new Date(typeof value === "number" ? value * 1000 : value);
-  const time = date.toLocaleTimeString("en", { hourCycle: "h23" });
-  if (date.toDateString() === new Date().toDateString()) return time;
-  return `${date.toLocaleDateString("en", { month: "short", day: "numeric" })}, ${time}`;
+  const time = date.toTimeString().slice(0, "00:00:00".length);
+  return date.toDateString() === new Date().toDateString() ? time : `${day.format(date)}, ${time}`;
 }
 
 export function usage({ input_tokens, output_tokens, cached_tokens, cost }) {

@@ -48,7 +48,7 @@ export function layOut(names, edges) {
   };
 }
 
-/** Each is one column to the right of its furthest caller. An edge that closes a cycle is ignored. */
+/** Each is a column past its furthest caller. An edge that closes a cycle is ignored. */
 function depthsOf(names, edges) {
   const inward = Map.groupBy(edges, (edge) => edge.to);
   const depths = new Map();
@@ -106,8 +106,9 @@ function pathThrough([first, ...stops]) {
   let [x, y] = [first.x + BOX.width, middle(first)];
   let path = `M${x} ${y}`;
   for (const stop of stops) {
-    path += `C${x + GAP.x / 2} ${y} ${stop.x - GAP.x / 2} ${middle(stop)} ${stop.x} ${middle(stop)}`;
-    [x, y] = [stop.x + BOX.width, middle(stop)];
+    const level = middle(stop);
+    path += `C${x + GAP.x / 2} ${y} ${stop.x - GAP.x / 2} ${level} ${stop.x} ${level}`;
+    [x, y] = [stop.x + BOX.width, level];
     if (!stop.height) path += `H${x}`;
   }
   return path;

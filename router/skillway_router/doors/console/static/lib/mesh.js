@@ -6,7 +6,7 @@ import { Query } from "./query.js";
 
 /** Of a service's calls. With fewer faults than this, it still counts as healthy. */
 const TOLERANCE = 0.01;
-const QUIET = { calls: 0, errors: 0, faults: 0, failed_attempts: 0, tokens: 0, seconds: 1 };
+const UNKNOWN = { calls: 0, errors: 0, faults: 0, failed_attempts: 0, seconds: 0 };
 
 /** It carries every schema, so it is fetched seldom, or when an event says that it has changed. */
 export const listing = new Query(() => rpc("Directory/ListServices"), 20);
@@ -29,7 +29,7 @@ export const trafficOf = (name) => figures.value?.services.find((each) => each.n
 export function recent(name, version) {
   const traffic = trafficOf(name);
   const part = version ? traffic?.versions.find((each) => each.name === version) : traffic;
-  return part?.recent ?? QUIET;
+  return part?.recent ?? UNKNOWN;
 }
 
 /** Gives its `state` and, if that is not "healthy", the `reason`. */

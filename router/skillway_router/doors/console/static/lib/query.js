@@ -19,11 +19,17 @@ export class Query {
     Object.assign(this, { load, every });
   }
 
+  /** Sets the interval, and counts it from now. */
+  pollEvery(seconds) {
+    this.every = seconds;
+    this.due = performance.now() + seconds * 1000;
+  }
+
   /** A failure leaves the last value, and of overlapping runs only the latest counts. */
   async run(...args) {
     const turn = ++this.#turn;
     this.busy = true;
-    this.due = performance.now() + this.every * 1000;
+    this.pollEvery(this.every);
     const outcome = await this.load(...args).then(
       (value) => ({ value, error: undefined }),
       (error) => ({ error }),

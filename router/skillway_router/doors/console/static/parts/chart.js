@@ -1,6 +1,6 @@
 // Lines over time. The plot stretches to fit, so its labels are HTML beside it.
 
-import { h } from "../lib/dom.js";
+import { h, memo } from "../lib/dom.js";
 import { clock, duration, NONE, percent, rate } from "../lib/format.js";
 import { card } from "./widgets.js";
 
@@ -18,12 +18,19 @@ export function chart(title, times, lines, { format, top }) {
   const shown = (value) => (Number.isFinite(value) ? format(value) : NONE);
 
   function stroke({ values }, series) {
-    // With round caps, "h0" draws a point that has no neighbours.
-    const step = (value, index) =>
-      Number.isFinite(value)
-        ? `${Number.isFinite(values[index - 1]) ? "L" : "M"}${x(index)} ${y(value)}h0`
-        : "";
-    return h("path", { class: `series-${series}`, d: values.map(step).join("") });
+    const has = (index) => Number.isFinite(values[index]);
+    const points = [...values.keys()].filter(has);
+    const at = (index) => `${x(index)} ${y(values[index])}`;
+    const line = points.map((index) => (has(index - 1) ? "L" : "M") + at(index));
+    const dots = points
+      .filter((index) => !has(index - 1) && !has(index + 1))
+      .map((index) => `M${at(index)}h0`);
+    return h(
+      "g",
+      { class: `series-${series}` },
+      h("path", { d: line.join("") }),
+      h("path.dots", { d: dots.join("") }),
+    );
   }
 
   function hoverZone(time, index) {
@@ -62,7 +69,7 @@ export function chart(title, times, lines, { format, top }) {
 }
 
 /** Rate, errors and latency. If several versions have had calls, each gets a line. */
-export function trafficCharts({ history, versions }) {
+export const trafficCharts = memo(({ history, versions }) => {
   const isUsed = (period) => period.calls > 0 || period.failed_attempts > 0;
   const skipped = Math.min(history.findIndex(isUsed), history.length - SHORTEST_HISTORY);
   if (!history.some(isUsed)) return h("p.quiet", "It has had no calls in the last 15 minutes.");
@@ -86,7 +93,7 @@ export function trafficCharts({ history, versions }) {
     chart("Failed attempts", times, apart(attempts) || whole(attempts), { format: rate }),
     chart(latencies ? "Latency, p95" : "Latency", times, latencies || spread, { format: duration }),
   );
-}
+});
 
 function roundUp(value) {
   if (!value) return 1;

@@ -20,7 +20,7 @@ export function flameGraph({ spans, fault }, { selected, frame, onSelect, onZoom
     const tries = call.failed_attempts.length;
     const isRetried = tries > 0 && call.state === "CALL_STATE_SUCCEEDED";
     const label = `${span === fault ? "✕ " : isRetried ? "↻ " : ""}${name}`;
-    const timed = `${label} · ${duration(end - start)}`;
+    const took = ` · ${duration(end - start)}`;
     const marks = [words(call.state), critical && "critical", span === fault && "fault"];
     // An inner <svg> clips its label.
     return h(
@@ -38,10 +38,13 @@ export function flameGraph({ spans, fault }, { selected, frame, onSelect, onZoom
         onclick: () => onSelect(span),
         ondblclick: () => onZoom(span),
       },
-      h("title", `${timed}, ${words(call.state)}${critical ? ", on the critical path" : ""}`),
+      h(
+        "title",
+        `${label}${took}, ${words(call.state)}${critical ? ", on the critical path" : ""}`,
+      ),
       h("rect", { width: "100%", height: "100%", rx: 3 }),
       width > NARROWEST.name &&
-        h("text", { x: 6, y: 16 }, width > NARROWEST.duration ? timed : label),
+        h("text", { x: 6, y: 16 }, label, width > NARROWEST.duration && h("tspan", took)),
     );
   }
 

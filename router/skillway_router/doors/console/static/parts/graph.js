@@ -1,6 +1,6 @@
 // Draws services and the calls between them.
 
-import { h } from "../lib/dom.js";
+import { h, memo } from "../lib/dom.js";
 import { clip, count, duration, percent, rate } from "../lib/format.js";
 import { BOX, layOut } from "../lib/layers.js";
 
@@ -9,7 +9,7 @@ const LONGEST_NAME = 20;
 /** A graph that would have to shrink further than this to fit scrolls instead. */
 const LEAST_SCALE = 0.8;
 
-let laidOut = {};
+const layOutShape = memo((shape) => layOut(...JSON.parse(shape)));
 let pointedAt = null;
 
 /** A node is `{name, isAgent, health, traffic, href, isMarked}`; an edge `{from, to, calls, …}`. */
@@ -17,9 +17,8 @@ export function graph(nodes, edges) {
   const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
   const names = nodes.map((node) => node.name).filter((name) => linked.has(name));
   const loose = nodes.filter((node) => !linked.has(node.name));
-  const shape = JSON.stringify([names, edges.map(({ from, to }) => [from, to])]);
-  if (shape !== laidOut.shape) laidOut = { shape, ...layOut(names, edges) };
-  const { boxes, paths, width, height } = laidOut;
+  const shape = JSON.stringify([names, edges.map(({ from, to }) => ({ from, to }))]);
+  const { boxes, paths, width, height } = layOutShape(shape);
 
   const busiest = Math.max(1, ...edges.map((edge) => edge.calls));
   const wire = ({ from, to, calls, errors, isFallback }, index) =>
@@ -38,7 +37,8 @@ export function graph(nodes, edges) {
       },
       h(
         "title",
-        `${from} → ${to}: ${isFallback ? "fallback" : `${count(calls)} calls, ${count(errors)} failed`}`,
+        `${from} → ${to}: `,
+        isFallback ? "fallback" : `${count(calls)} calls, ${count(errors)} failed`,
       ),
     );
   const alone = (node) => picture(BOX, box(node, { x: 0, y: 0 }), { key: node.name });
@@ -75,7 +75,9 @@ function box({ name, isAgent, health, traffic, href, isMarked }, { x, y }) {
   const { calls, errors, seconds, p95_seconds } = traffic;
   const point = (at) => () => (pointedAt = at);
   const isUp = health.state !== "down" && health.state !== "missing";
-  const activity = calls ? `${rate(calls / seconds)} · ${duration(p95_seconds)}` : "idle";
+  const activity = calls
+    ? `${rate(calls / seconds)} · ${duration(p95_seconds)}`
+    : seconds > 0 && "idle";
   return h(
     "a.node",
     {

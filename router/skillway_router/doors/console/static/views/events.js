@@ -37,7 +37,7 @@ export function eventsView() {
         : !feed.error &&
           ui.empty(
             filter ? "No event fits" : "Nothing has happened yet",
-            "Instances, breakers, fallbacks, timeouts and rollouts show here while this tab is in sight.",
+            "Events are collected while this tab is in sight.",
           ),
     ];
   }

@@ -164,6 +164,8 @@ function ranking(nodes) {
 function legend() {
   return h(
     "p.quiet.caption",
-    "Callers are on the left, and agents are rounded. Each shows its rate, p95 and errors over the last minute. A dashed line leads to a fallback.",
+    "Callers are on the left, and agents are rounded. ",
+    "Each shows its rate, p95 and errors over the last minute. ",
+    "A dashed line leads to a fallback.",
   );
 }

@@ -151,7 +151,7 @@ function evidence({ id, evidence: now }) {
     ),
     past.length > 1 &&
       chart(
-        "Progress to a rollback, since you began to watch",
+        "Progress to a rollback, while watched",
         past.map((each) => each.at),
         lines,
         { format: percent, top: 1 },

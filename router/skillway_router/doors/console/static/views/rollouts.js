@@ -22,9 +22,8 @@ function render(rollouts) {
   if (!rollouts.length) return noRollout("NAME");
   const columns = {
     Service: (it) => h("a", { href: href(`rollouts/${it.name}`) }, it.name),
-    Phase: (it) => ui.badge(it.phase),
-    Stable: (it) => it.stable,
     Candidate: (it) => it.candidate,
+    Phase: (it) => ui.badge(it.phase),
     Verdict: (it) => h("div.prose", it.verdict),
   };
   return ui.card(

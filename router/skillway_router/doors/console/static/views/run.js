@@ -1,7 +1,7 @@
 // One run. It opens on the call that made it fail or, if none did, on the one that made it slow.
 
 import { rpc } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { h, memo } from "../lib/dom.js";
 import { amount, clock, count, duration, NONE, percent, plural, usage } from "../lib/format.js";
 import { Query } from "../lib/query.js";
 import { href, route, setParams } from "../lib/route.js";
@@ -23,12 +23,16 @@ export function runView(run_id) {
     const record = await rpc("Runs/GetRun", { run_id, max_chars: FIRST_CHARS });
     const traced = trace(record);
     const value = { summary: record.summary, services: byService(traced.spans), ...traced };
-    if (!OPEN.includes(record.summary.status)) run.every = run.due = Infinity;
+    run.pollEvery(OPEN.includes(record.summary.status) ? interval(record) : Infinity);
     if (!run.value && value.root) reveal(selection(value));
     return value;
-  }, 2);
+  });
   const replay = new Query(() => rpc("Runs/ReplayRun", { run_id }));
   const cancel = new Query(() => rpc("Runs/CancelRun", { run_id }).then(() => run.run()));
+
+  const flame = memo((value, selected, frame) =>
+    flameGraph(value, { selected, frame, onSelect, onZoom }),
+  );
 
   function selection({ spans, fault, services }) {
     const { call: key } = route().params;
@@ -66,10 +70,7 @@ export function runView(run_id) {
       ? ui.button("Zoom out", () => onZoom(frame))
       : ui.button("Zoom in", () => onZoom(selected));
     return [
-      ui.card(
-        ["Calls", h("div.actions", legend(), zoom)],
-        flameGraph(value, { selected, frame, onSelect, onZoom }),
-      ),
+      ui.card(["Calls", h("div.actions", legend(), zoom)], flame(value, selected, frame)),
       h("div.split", ui.card("Where the time went", timeTable(value, onSelect)), detail(selected)),
     ];
   }
@@ -104,6 +105,15 @@ export function runView(run_id) {
   }
 
   return { title: `Run ${run_id.slice(0, 8)}`, feeds: [run], render: () => ui.loaded(run, render) };
+}
+
+/** In seconds. The router reads every payload to answer, so a large run is asked for less often. */
+function interval({ calls }) {
+  const chars = calls.reduce(
+    (sum, it) => sum + Number(it.input_chars) + Number(it.output_chars),
+    0,
+  );
+  return 1 + Math.round(calls.length / 100 + chars / 1e6);
 }
 
 function finding({ summary, root, fault, services }) {

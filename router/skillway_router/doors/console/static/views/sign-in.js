@@ -20,7 +20,7 @@ export function signIn() {
     h(
       "div.actions",
       ui.button("Sign in", null, { tone: "primary" }),
-      h("span.quiet", "It is kept until this tab closes."),
+      h("span.quiet", "It is kept only for this tab."),
     ),
   );
 }
