@@ -1,0 +1,11 @@
+"""What the console's tests share. Importing it skips them if Playwright is missing."""
+
+import pytest
+
+playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+expect = playwright.expect
+expect.set_options(timeout=20_000)
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
