@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _SECRET_WORD = r"(api)?keys?|token|secrets?|passwords?|passwd|credentials?|auth|authorization"
-_SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD})($|[_.-])", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(^|[_.-])({_SECRET_WORD}|otel_\w+_headers)($|[_.-])", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/@]{1,256}@")
 _SURE_WORDS = (
     "passw",
@@ -47,6 +47,11 @@ def remember(values: Mapping[str, Any]) -> None:
     found = {text for name, text in _texts_in("", values) if name is None or is_secret_name(name)}
     found = {secret for secret in found if len(secret) >= _SHORTEST_SECRET}
     _known[:] = sorted(found.union(_known), key=len, reverse=True)
+
+
+def known() -> list[str]:
+    """All that is hidden, the longest first."""
+    return _known
 
 
 def find_in(values: Mapping[str, Any]) -> str | None:

@@ -62,6 +62,7 @@ class Run:
     is_shadow: bool = False  # Or a replay: nobody is waiting for it, and no judge counts it.
     keeper: Keeper | None = None
     has_overspent: bool = False  # Some call of it has used up its budget.
+    has_server_span: bool = False  # Its traceparent names a span of this router's door.
     _paid_for: tuple[Cause, ...] = ()
 
     def can_retry(self, cause: Cause) -> bool:
@@ -111,6 +112,8 @@ class Call:
         """How it ended, as its caller sees it."""
         if isinstance(raised, MeshError):
             return raised
+        if isinstance(raised, Exception):
+            return MeshError("The router failed.")
         return DeadlineExceeded("Out of time.") if self.timed_out else Cancelled("Cancelled.")
 
     def input_for(self, version: Version) -> bytes:
