@@ -38,7 +38,7 @@ export function callDetail(run_id, record) {
       }),
       problem(call.failure),
       call.acted && !isSettled && note("warn", "It has side effects, and its outcome is unknown."),
-      call.withheld && note("", "Its payloads were not kept: a route has record: false."),
+      call.withheld && note("", "Its payloads were not kept, for their size or by a route."),
       call.failed_attempts.length > 0 && !isItsError && attempts(call.failed_attempts),
       payloads.map((show) => show && show()),
     );
