@@ -61,12 +61,12 @@ def mesh(browser, provider, tmp_path_factory):
 @pytest.fixture(scope="session")
 def browser(provider):
     """The provider comes first, since it cannot start beside Playwright's event loop."""
-    from support.browser import playwright  # A skip cannot come from importing a conftest.
+    from support.browser import FLAGS, playwright  # Here, since it may skip.
 
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--no-proxy-server"])
+        yield driver.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import shutil
 
-from support.browser import button, expect
+from support.browser import FLAGS, button, expect
 from support.keys import Keys
 
 COUNT_REQUESTS = """
@@ -37,14 +37,17 @@ def test_nothing_is_shown_without_a_token_and_no_more_than_its_scopes_allow(stag
 
 def test_an_outage_is_announced_until_the_router_is_back(stage, page):
     stage.start()
+    page.clock.install()
     page.goto(f"http://{stage.router.http_address}")
     expect(page.locator("main")).to_contain_text("No service is running")
     expect(page.locator("header")).to_contain_text("Figures from the router on")
 
     page.context.set_offline(True)
+    page.clock.run_for(3000)
     expect(page.locator(".banner")).to_contain_text("The router does not answer")
 
     page.context.set_offline(False)
+    page.clock.run_for(3000)
     expect(page.locator(".banner")).to_have_count(0)
 
 
@@ -86,7 +89,7 @@ def test_no_view_is_wider_than_a_phone(mesh, page, visit):
 
 def test_the_manifest_is_one_that_chromium_can_install(browser, mesh, tmp_path):
     # A private window installs nothing, so this takes a profile.
-    options = {"executable_path": shutil.which("chromium"), "args": ["--no-proxy-server"]}
+    options = {"executable_path": shutil.which("chromium"), "args": FLAGS}
     with browser.browser_type.launch_persistent_context(tmp_path, **options) as context:
         page = context.new_page()
         page.goto(f"http://{mesh.router.http_address}")

@@ -3,6 +3,7 @@
 import pytest
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+FLAGS = ["--no-proxy-server", "--disable-gpu"]  # An emulated GPU is slower than none.
 expect = playwright.expect
 expect.set_options(timeout=20_000)
 
