@@ -2,8 +2,10 @@ PYTHON ?= python3
 WHEELS ?= dist/wheels
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST_AT_ONCE := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test test-install test-languages test-applications wheels lint protos k8s schemas bench crash test-model e2e e2e-images
+.PHONY: setup demo wheels lint protos k8s schemas bench crash e2e e2e-images
+.PHONY: test test-slow test-console test-install test-languages test-applications test-model
 
 setup: .venv/dev
 
@@ -12,7 +14,13 @@ demo: .venv/base
 
 test: .venv/dev
 	@$(BIN)/python -m compileall -q sdk router cli skill_services agent_services
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST_AT_ONCE) -m "not slow" $(ARGS)
+
+test-slow: .venv/dev
+	$(PYTEST_AT_ONCE) -m slow $(ARGS)
+
+test-console: .venv/dev
+	$(BIN)/pytest tests/console $(ARGS)
 
 test-install: .venv/dev
 	$(BIN)/pytest tests/install

@@ -15,6 +15,7 @@ from benchmarks import (
     journal_size,
     observing,
     rollout_cost,
+    sales,
     security_cost,
     services,
     simulation,
@@ -45,6 +46,7 @@ PARTS: dict[str, Callable[[int, float], list[Row]]] = {
     "observing": lambda rounds, seconds: observing.measure(2 * rounds, seconds),
     "skills": lambda *_: skills.measure(),
     "tables": lambda *_: tables.measure(),
+    "sales": lambda *_: sales.measure(),
 }
 
 

@@ -82,23 +82,6 @@ def against_the_standard_library(mesh: Client, root: Path, rounds: int) -> Itera
         )
 
 
-def sales_report(mesh: Client, root: Path, rounds: int) -> Row:
-    name = save_csv(root / "messy.csv", 10 * ROWS_IN_A_MEGABYTE, messy=True)
-
-    def report() -> None:
-        mesh.call("read_table", {"path": name, "limit": 5})
-        stats = mesh.call("table_stats", {"path": name, **QUESTION})
-        sections = [
-            {"heading": "By region", "table": stats["groups"], "chart": {"kind": "bar"}},
-            {"heading": "By month", "table": stats["trend"], "chart": {"kind": "line"}},
-        ]
-        mesh.call("write_report", {"path": "sales.pptx", "title": "Sales", "sections": sections})
-
-    took = median_of(partial(seconds, report), rounds)
-    measure = "Check, analyse and make slides of a messy 10 MB CSV"
-    return Row(measure, f"{took * 1e3:.0f} ms", target="under 2 s", met=took < 2)
-
-
 def trials(mesh: Client, root: Path, scale: int) -> Iterator[tuple[str, Callable[[], float]]]:
     """Each skill's trial, on the small input at scale 1 and on the large one at 10."""
 
@@ -155,7 +138,6 @@ def measure(rounds: int = 5) -> list[Row]:
         with testing.mesh(services=services, log_level="warning") as mesh:
             return [
                 *against_the_standard_library(mesh, Path(folder), rounds),
-                sales_report(mesh, Path(folder), rounds),
                 *growth(mesh, Path(folder), rounds),
             ]
 

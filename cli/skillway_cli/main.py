@@ -1,5 +1,6 @@
 """Gathers the commands. Each imports what it needs when it runs, so that `call` starts quickly."""
 
+import io
 import sys
 
 import typer
@@ -59,6 +60,8 @@ app.command()(demo.demo)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # In a locale that cannot spell every answer.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="skillway")
     except SkillwayError as error:

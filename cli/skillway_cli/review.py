@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from skillway import tasks
-from skillway.contract import Contract, parse_version
+from skillway.contract import Contract, Effects, parse_version
 from skillway.errors import SetupError
 from skillway.hints import suggest
 from skillway.processes import Nursery
@@ -68,10 +68,10 @@ def review(plan: Plan, loaded: Loaded) -> Report:
         known.setdefault(contract.name, []).append(contract)
     report = Report(sorted(contract.label for contract in plan.contracts))
     discovery = loaded.config.discovery
-    # What is missing here may be running elsewhere, or be in a file that did not load.
-    incomplete = discovery.addresses or discovery.dns or discovery.kubernetes or plan.errors
+    # What is missing here may be running elsewhere.
+    incomplete = discovery.addresses or discovery.dns or discovery.kubernetes
     definitions = DefinitionReview(plan)
-    if known:
+    if known and not plan.errors:  # Or it may be in the file that did not load.
         missing = _missing_names(known, loaded, definitions)
         (report.warnings if incomplete else report.errors).extend(missing)
     for each in definitions.problems({name: _serving(name, known, loaded) for name in known}):
@@ -198,6 +198,16 @@ def _breaks(
     ]
 
 
+def _as_needed_of(contract: Contract, fallback: Contract) -> Contract:
+    """A fallback whose answers are checked as they come may do without optional fields."""
+    schema = contract.output_schema
+    if fallback.effects is Effects.SIDE_EFFECTS or "properties" not in schema:
+        return contract
+    needed = {*schema.get("required", ()), *fallback.output_schema.get("properties", ())}
+    fields = {name: each for name, each in schema["properties"].items() if name in needed}
+    return replace(contract, output_schema=schema | {"properties": fields})
+
+
 def _unfit_fallbacks(
     known: dict[str, list[Contract]], loaded: Loaded
 ) -> Iterator[tuple[bool, str]]:
@@ -207,7 +217,9 @@ def _unfit_fallbacks(
             yield True, f"{where}: '{name}' cannot be its own fallback."
         for other in route.fallback:
             if name in known and other in known:
-                for each in _breaks(known[name][0], known[other][0], known):
+                for each in _breaks(
+                    _as_needed_of(known[name][0], known[other][0]), known[other][0], known
+                ):
                     # The router passes over a fallback only for the calls that it does not accept.
                     serious = each.certain and each.side != "input"
                     yield (

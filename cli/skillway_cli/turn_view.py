@@ -15,7 +15,7 @@ from skillway.hints import harmless
 from skillway_cli import output
 
 _TEXT_FIELDS = ("answer", "result")
-_MARKS = {"unfinished", "reason"}
+_MARKS = {"unfinished", "reason", "outcome_unknown"}
 _LONGEST_ASIDE = 200
 
 
@@ -61,6 +61,8 @@ class TurnView:
                 output.print_json(reply.output)
         if is_unfinished:
             output.note(f"[unfinished] {reply.output.get('reason', '')}")
+        if in_doubt := reply.output.get("outcome_unknown"):
+            output.note(f"[outcome unknown] {_brief(in_doubt)} may or may not have had an effect")
         usage = reply.usage
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
         cost = f", cost {usage.cost:.8f}".rstrip("0").rstrip(".") if usage.cost else ""

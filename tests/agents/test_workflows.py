@@ -381,7 +381,7 @@ def test_a_step_that_runs_out_of_time_goes_on_with_its_value(mesh):
 
 
 def test_a_side_effect_goes_to_its_fallback_only_if_it_never_started(mesh):
-    for conduct, reason in [("UNAVAILABLE", "UNAVAILABLE"), ("crash", "OUTCOME_UNKNOWN")]:
+    for conduct, reason in [("UNAVAILABLE", "DEPENDENCY_FAILED"), ("crash", "OUTCOME_UNKNOWN")]:
         mesh.till.behave(conduct)
         assert failure(mesh.call, "recover", {"way": "pay"}).reason == reason
     assert (mesh.till.runs, mesh.spare.journal(tag="pay")) == (2, [])

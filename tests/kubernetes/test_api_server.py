@@ -24,6 +24,8 @@ AWKWARD = {
     "0o7": 1e3,
 }
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -205,3 +205,19 @@ def test_a_new_version_that_closes_a_cycle_does_not_stop_the_sound_ones(stage):
 
     assert served == {"1.0.0"}
     assert "b -> a -> b" in failure(client.call, "b", version="2").message
+
+
+def test_a_callers_own_fallback_also_covers_a_dependency_that_is_down(stage):
+    client = stage.start()
+    uses = ("boss", {"uses": ["middle", "spare"]}), ("middle", {"uses": ["model"]})
+    *_, model = stage.puppets(*uses, "model")
+    stage.puppet("spare", uses=["model"])
+    model.behave("UNAVAILABLE")
+
+    def call(**options):
+        return client.call("boss", nested("middle", nested("model"), **options))
+
+    assert failure(call).service == failure(call, fallback="spare").service == "model"
+    assert [each["caller"] for each in model.journal()] == ["middle", "middle", "spare"]
+    assert failure(call, fallback="model").reason == "UNDECLARED_DEPENDENCY"
+    assert failure(client.call, "model", retries=1).reason == "INVALID_INPUT"

@@ -129,6 +129,7 @@ async def test_a_plain_def_does_not_block_its_service(stage):
         long.cancel()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(240)  # It needs both cores, and shares them with other tests.
 async def test_memory_stays_flat_over_50_000_cancels_timeouts_and_exceptions(stage):
     stage.write("fickle.py", FICKLE)

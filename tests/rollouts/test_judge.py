@@ -158,6 +158,15 @@ def test_two_failed_probes_condemn_only_while_stable_is_seen_to_be_well(stable, 
     assert bool(judge.alarm) == condemned
 
 
+def test_calls_that_fail_on_both_versions_do_not_pass_a_step():
+    judge = new_judge(min_calls=10, min_time=60)
+
+    for canary in (True, False):
+        call(judge, canary, "rejected", 20)
+
+    assert "answered only 0" in progress.hindrance(judge.rollout, judge.pooled, 999)
+
+
 def test_a_step_needs_both_its_calls_and_its_time():
     judge = new_judge(min_calls=10, min_time=60)
 

@@ -10,6 +10,8 @@ from support import postgres
 from support.rollouts import V2, phase, policy, reaches, served, shares
 from support.stage import Load, Puppet, Router, eventually, failure, free_port
 
+pytestmark = pytest.mark.slow
+
 SOUND = {"false_alarm_rate": 1e-9, "slow_factor": 1000}
 
 

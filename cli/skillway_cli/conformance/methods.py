@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 
 from skillway.errors import DeadlineExceeded, MeshError, MissingDependency
+from skillway.usage import Usage
 from skillway.v1.service_pb2 import DescribeResponse
 from skillway.v1.service_pb2_grpc import ServiceStub
 from skillway.wire import sessions
@@ -29,6 +30,9 @@ class Answer:
     error: MeshError | None = None
     events: list[tuple[str, bytes]] = field(default_factory=list)
     nested: list[str] = field(default_factory=list)  # What it tried to call.
+
+    def report_usage(self, usage: Usage, is_running: bool) -> None:
+        """No budget holds here."""
 
     @property
     def code(self) -> grpc.StatusCode:

@@ -10,11 +10,14 @@ _TOLERATED_RATE = {"errors": 0.01, "flagged": 0.01, "rejected": 0.05, "slow": 0.
 
 def hindrance(rollout: Rollout, tally: Tally, now: float) -> str | None:
     """Why the rollout must stay at this step, or None if it may go on."""
-    step, calls = rollout.steps[rollout.step], tally.canary.judged.get(rollout.step, Counts()).calls
-    if calls < step.min_calls:
+    step, counts = rollout.steps[rollout.step], tally.canary.judged.get(rollout.step, Counts())
+    if (calls := counts.calls) < step.min_calls:
         return f"not enough data: {calls:,} of this step's {step.min_calls:,} calls"
     if worry := suspicion(rollout, tally):
         return worry
+    # While a dependency is down, both versions fail alike, and the canary's own code goes untried.
+    if (answered := calls - counts.errors - counts.rejected) < step.min_calls / 2:
+        return f"not enough data: it has answered only {answered:,} of this step's {calls:,} calls"
     if (left := rollout.step_began + step.min_time - now) > 0:
         return f"no sign of harm in {calls:,} calls; this step has {math.ceil(left)} s to run"
     return None

@@ -13,9 +13,11 @@ from skillway.errors import (
     Disabled,
     InvalidInput,
     MeshError,
+    MissingDependency,
     OutcomeUnknown,
     Overloaded,
     RateLimited,
+    ServiceFailed,
     SkillError,
     Unavailable,
 )
@@ -31,6 +33,15 @@ from skillway_router.routing.choice import choose_version
 from skillway_router.routing.mesh import Mesh
 
 Stop = tuple[Version, Instance]
+
+_BUSY = ("UNAVAILABLE", "RESOURCE_EXHAUSTED")  # As a service's own reasons.
+_PASSING_TROUBLE = {
+    *_BUSY,
+    *(
+        kind.reason
+        for kind in (Disabled, Overloaded, RateLimited, MissingDependency, ServiceFailed)
+    ),
+}
 
 
 class Itinerary:
@@ -110,7 +121,7 @@ class Itinerary:
         lost = isinstance(error, OutcomeUnknown) and error.blame is Blame.BACKEND
         if lost:  # It is safe to repeat, so the caller need not wonder.
             error = Unavailable(error.message, service=error.service, started=True)
-        if error.blame not in (Blame.BACKEND, Blame.OVERLOAD) or self.call.streamed:
+        if not self._may_fare_better(error) or self.call.streamed:
             error.started |= self.has_started
             raise error
         if isinstance(error, Unavailable):
@@ -121,6 +132,12 @@ class Itinerary:
         # The first real failure says more than a later refusal or a fallback's own trouble.
         if self._error is None or (error.started and not self._error.started):
             self._error = error
+
+    def _may_fare_better(self, error: MeshError) -> bool:
+        if error.blame is not Blame.DEPENDENCY:
+            return error.blame in (Blame.BACKEND, Blame.OVERLOAD)
+        # Only on its caller's word, as for a step whose agent's model is down.
+        return self.call.request.recovery is not None and error.reason in _PASSING_TROUBLE
 
     def is_repeatable(self, version: Version) -> bool:
         return not self.call.acted and self._effects(version) < Effects.SIDE_EFFECTS
@@ -277,10 +294,7 @@ class Itinerary:
 def _without_inviting_a_repeat(error: MeshError, has_acted: bool) -> MeshError:
     """A child's "try again" is about the child. The agent above it may have acted already."""
     invitations = Unavailable | Overloaded | Disabled | RateLimited
-    is_busy = isinstance(error, SkillError) and error.reason in (
-        "UNAVAILABLE",
-        "RESOURCE_EXHAUSTED",
-    )
+    is_busy = isinstance(error, SkillError) and error.reason in _BUSY
     if error.blame is Blame.DEPENDENCY and (
         isinstance(error, invitations) or (is_busy and has_acted)
     ):
