@@ -262,3 +262,15 @@ def test_several_processes_and_threads_share_one_store(root):
     for run_id in run_ids:
         restore_files(run_of(root, run_id))
     assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    ("link", "target"),
+    [(".skillway", "."), (".skillway/snapshots", "."), (".skillway/snapshots/.gitignore", "new")],
+)
+def test_a_link_does_not_lead_the_snapshots_out_of_the_root(root, link, target):
+    (root / link).parent.mkdir(parents=True, exist_ok=True)
+    (root / link).symlink_to(root.parent / target)
+
+    assert refusal(write_file, root, path="a.txt", content="x").reason == "PERMISSION_DENIED"
+    assert sorted(os.listdir(root.parent)) == ["outside.txt", "root"]

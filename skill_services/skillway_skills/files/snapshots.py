@@ -16,6 +16,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from skillway import SkillError
 from skillway.extras import needs_extra
 
 with needs_extra("files", "Writing files"):
@@ -84,6 +85,13 @@ class Snapshots:
 @contextlib.contextmanager
 def locked_store(folder: Path) -> Iterator[Repo]:
     """The store, made on first use. Other threads and processes wait until the block ends."""
+    # A root that was cloned or unpacked may come with links here, to any file on the machine.
+    if any(each.is_symlink() for each in (folder.parent, folder, *folder.glob("*"))):
+        raise SkillError(
+            "PERMISSION_DENIED",
+            f"The snapshots cannot be used: {folder.parent.name}/{folder.name} is or holds a link, "
+            "which could lead outside the root folder. Remove the link.",
+        )
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds copies of private files.
     with (folder / "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
