@@ -48,7 +48,10 @@ class Root(BaseModel):
                 "PERMISSION_DENIED",
                 f"{label(path)} leads outside the root folder. Give a path inside it.",
             )
-        if hidden := next(filter(self._is_hidden, real.relative_to(self.root).parts), None):
+        # As given too, since a hidden name may be a link to a file whose own name is not.
+        given = Path(os.path.normpath(self.root / path))
+        ways = (it.relative_to(self.root) for it in (real, given) if it.is_relative_to(self.root))
+        if hidden := next((n for way in ways for n in way.parts if self._is_hidden(n)), None):
             raise SkillError(
                 "PERMISSION_DENIED", f"{label(path)} is out of reach: {label(hidden)} is hidden."
             )
