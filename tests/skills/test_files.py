@@ -280,3 +280,27 @@ def test_a_hidden_name_is_out_of_reach_when_it_is_a_link(root):
     (root / ".env").symlink_to("a.txt")
 
     assert refusal(read_file, root, path=".env").reason == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize("obstacle", ["in/a.txt/mine", "in"])
+def test_something_in_the_way_of_a_deleted_file_stops_the_whole_restore(root, obstacle):
+    write_file(run_of(root, "earlier"), "in/a.txt", "old")
+    write_file(run := run_of(root), "in/a.txt", delete=True)
+    write_file(run, "a.txt", "edited")
+    (root / "in").rmdir()
+    (root / obstacle).parent.mkdir(parents=True, exist_ok=True)
+    (root / obstacle).write_text("mine")
+    meddled = contents(root)
+
+    assert refusal(restore_files, root, run_id="run").reason == "CONFLICT"
+    assert contents(root) == meddled
+
+
+def test_a_file_that_the_run_replaced_with_a_folder_is_restored(root):
+    before = contents(root)
+    write_file(run := run_of(root), "a.txt", delete=True)
+    write_file(run, "a.txt/in/b.txt", "new")
+
+    restore_files(run)
+
+    assert contents(root) == before

@@ -69,7 +69,12 @@ class Editor:
     def restore(self, only: Sequence[str] = ()) -> list[str]:
         """Put back every file that the run changed, or else none. Returns those that differed."""
         histories = self._histories(only)
-        if edited := [path for path, changes in histories.items() if self._was_edited(changes)]:
+        edited = [
+            path
+            for path, changes in histories.items()
+            if self._was_edited(changes) or self._is_blocked(changes[0], histories)
+        ]
+        if edited:
             raise SkillError(
                 "CONFLICT",
                 f"Nothing was restored, because someone else has changed {len(edited)} of the "
@@ -108,6 +113,19 @@ class Editor:
                 return True
             state = change.before
         return False
+
+    def _is_blocked(self, first: Change, histories: dict[str, list[Change]]) -> bool:
+        """Whether something that the restore would not remove is in a deleted file's way."""
+        real = self._root.root / first.path
+        if not first.before or real.is_file():
+            return False
+        obstacles = [each for each in real.parents if each.exists() and not each.is_dir()]
+        if real.exists():
+            obstacles += [real, *real.rglob("*")]
+        changes = [change for each in histories.values() for change in each] if obstacles else []
+        made = {folder for change in changes for folder in change.new_folders}
+        made |= {change.path for change in changes if not change.before} - {first.path}
+        return not made.issuperset(map(self._root.name, obstacles))
 
     def _undo(self, changes: list[Change]) -> bool:
         real, original = self._root.root / changes[0].path, changes[0].before
