@@ -377,3 +377,10 @@ def test_any_name_can_be_a_columns(read):
 )
 def test_a_bad_question_names_its_fault(stats, input, complaint):
     assert complaint in refusal(stats, **input)
+
+
+@pytest.mark.parametrize("rows", ["a,1\nb,2\nTotal sales,3", "a,1\na total,1\nb,2\nb total,2"])
+def test_a_full_row_that_mentions_a_total_and_adds_up_is_asked_about(read, rows):
+    assert "could be a total" in refusal(read, f"k,n\n{rows}")
+    assert read(f"k,n\n{rows}", hints={"totals": "drop"})["rows"] == [["a", 1], ["b", 2]]
+    assert read("k,n\na,1\nb,2\nTotal Wine,9")["total_rows"] == 3

@@ -27,14 +27,19 @@ def without_totals(body: Body, hints: Hints, notes: list[str]) -> Body:
     for column in map(cells.get_column, body.names):
         if (others := column.filter(~mentioned)).count() > others.null_count():
             marked |= mentioned & column.is_null()
-    if not marked.any():
-        return body
+    # Failing that, a sum that fits is grounds to ask, though it may be chance.
+    if is_doubtful := not marked.any():
+        marked = mentioned
     totals, data = cells.filter(marked), cells.filter(~marked)
     row = totals[ROW][0]
-    if not hints.totals and not any(_adds_up(data[key], totals[key]) for key in body.names):
+    adds_up = any(_adds_up(data[key], totals[key]) for key in body.names)
+    if is_doubtful and not adds_up:
+        return body
+    if not hints.totals and (is_doubtful or not adds_up):
+        doubt = "and could be a total: it is" if is_doubtful else "but could be data: it is not"
         raise ambiguous(
-            f"Row {row} is labelled {quoted(labels.filter(marked)[0])}, but could be data: "
-            'it is not the sum of the other rows. Set `hints.totals` to "drop" or "keep".'
+            f"Row {row} is labelled {quoted(labels.filter(marked)[0])}, {doubt} "
+            'the sum of the other rows. Set `hints.totals` to "drop" or "keep".'
         )
     notes.append(f"Rows of totals were left out: {len(totals):,}, the first being row {row}.")
     return Body(data, body.names)
