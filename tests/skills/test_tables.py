@@ -384,3 +384,7 @@ def test_a_full_row_that_mentions_a_total_and_adds_up_is_asked_about(read, rows)
     assert "could be a total" in refusal(read, f"k,n\n{rows}")
     assert read(f"k,n\n{rows}", hints={"totals": "drop"})["rows"] == [["a", 1], ["b", 2]]
     assert read("k,n\na,1\nb,2\nTotal Wine,9")["total_rows"] == 3
+
+
+def test_sixteen_digits_stay_text_when_they_are_grouped(read):
+    assert read(column("9,007,199,254,740,993"))["rows"] == [["k", "9,007,199,254,740,993"]]

@@ -8,7 +8,8 @@ from skillway_skills.tables.hints import Mark
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|元|USD|EUR|GBP|CHF|JPY|CNY|RMB|kg|km|pcs"
 _PLAIN = r"^-?[0-9]+(?:[.,][0-9]+)?$"
 # Digits that name something: 007, a card or telephone number. As numbers they would change.
-_CODE = r"^(?:0[0-9]+|-?[0-9]{16,}|\+[0-9]{7,}|0[0-9][0-9 .-]*[ -][0-9]+)$"
+_LONG = r"-?(?:[0-9]{16,}|[0-9]{1,3}(?:[,. '’][0-9]{3}){5,})"
+_CODE = rf"^(?:0[0-9]+|{_LONG}|\+[0-9]{{7,}}|0[0-9][0-9 .-]*[ -][0-9]+)$"
 
 
 def _pattern(point: str, comma: str) -> str:
