@@ -388,3 +388,7 @@ def test_a_full_row_that_mentions_a_total_and_adds_up_is_asked_about(read, rows)
 
 def test_sixteen_digits_stay_text_when_they_are_grouped(read):
     assert read(column("9,007,199,254,740,993"))["rows"] == [["k", "9,007,199,254,740,993"]]
+
+
+def test_september_may_have_four_letters(read):
+    assert read(column("5 Sept 2024"))["rows"] == [["k", "2024-09-05"]]

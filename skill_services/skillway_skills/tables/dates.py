@@ -69,5 +69,6 @@ class Dates:
 
 def _parse(days: pl.Series, formats: tuple[str, ...]) -> pl.Series:
     words = days.str.replace_all(r"[-/., 年月日]+", " ").str.strip_chars()
+    words = words.str.replace(r"(?i)\bsept\b", "Sep")  # As British spreadsheets write it.
     readings = (words.str.to_date(each, strict=False) for each in formats)
     return pl.select(pl.coalesce(readings)).to_series()
