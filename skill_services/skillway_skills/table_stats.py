@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from skillway import BlockingContext, Effects, SkillError, skill
+from skillway.hints import quoted
 from skillway_skills.files.root import Root
 from skillway_skills.files.text import Encoding
 from skillway_skills.rows import Row, Rows, respelled
@@ -82,6 +83,11 @@ def table_stats(
     numbers = {name: statistics.summable(name, table[name]) for name in values}
     totals = {name: statistics.totals_of(column) for name, column in numbers.items()}
     stats = Stats(count=max(map(len, table.values()), default=0), totals=totals, notes=notes)
+    stats.notes += [
+        f"Rows with nothing in column {quoted(name)} are not in its figures: {empty:,}."
+        for name, column in numbers.items()
+        if (empty := column.null_count())
+    ]
     if keys := {name: table[name] for name in group_by}:
         stats.groups = statistics.groups_of(keys, numbers, aggregate, top, stats.notes)
     if date is not None:

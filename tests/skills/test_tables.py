@@ -329,6 +329,7 @@ def test_totals_groups_and_a_trend_are_the_same_from_rows_and_from_a_file(read, 
     ]
     assert answer["change"] == {"amount": {"slope": 3.21, "latest": 0.5}}
     assert answer["notes"] == [
+        "Rows with nothing in column 'amount' are not in its figures: 1.",
         "'North' and 'north' look alike, but are separate groups.",
         "Rows with no date are not in the trend: 1.",
     ]
@@ -344,7 +345,7 @@ def test_other_aggregates_periods_and_the_top_groups(stats):
 
     assert answer["trend"]["rows"] == [["2024-Q1", 6, 3], ["2024-Q2", 9, 1]]
     assert answer["groups"]["rows"] == [["north", 9, 1]]
-    assert "the first 1 of 3 groups" in answer["notes"][0]
+    assert "the first 1 of 3 groups" in answer["notes"][1]
 
 
 def test_whole_numbers_add_up_exactly(stats):
