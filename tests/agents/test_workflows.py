@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from skillway import Effects, SkillError, testing
-from skillway.errors import OutcomeUnknown
+from skillway.errors import LimitExceeded, OutcomeUnknown
 from support.stage import eventually, failure
 from support.workflows import SAMPLES, SERVICES, load, write
 
@@ -36,6 +36,22 @@ def test_a_workflow_is_a_read_only_agent_with_the_schemas_that_its_paths_imply(t
     assert contract.policy["rate_limit"]["policy"] == "per_user"
     assert contract.input_schema["required"] == ["symptom"]
     assert contract.output_schema["required"] == ["results"]
+
+
+def test_data_that_a_loop_doubles_is_refused_at_the_payload_limit(run):
+    text = """
+        steps:
+          - id: double
+            set: [{to: output.l, from: output}, {to: output.r, from: output}]
+            next_step: double
+            max_visits: VISITS
+            exhausted: end
+        """
+    pair = {"l": {}, "r": {}}
+
+    assert run(text.replace("VISITS", "2")).output == {"l": pair, "r": pair}
+    with pytest.raises(LimitExceeded, match=r"step 'double' copies is .* past limits.max_payload"):
+        run(text.replace("VISITS", "23"))
 
 
 def test_only_what_every_route_reads_or_writes_is_required(tmp_path):

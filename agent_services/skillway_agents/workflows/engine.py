@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from skillway import Context
+from skillway.context import current_scope
 from skillway.errors import LimitExceeded, MeshError, OutcomeUnknown, ServiceFailed
 from skillway.hints import field_path, quoted
+from skillway.wire.link import DEFAULT_MAX_PAYLOAD, describe_excess
 from skillway_agents.workflows import paths
 from skillway_agents.workflows.flow import Flow, Lane, Node
 from skillway_agents.workflows.model import EMPTY, END, Assignment, ForEach, Output, Status, Step
@@ -73,6 +75,8 @@ class _Walk:
         else:
             await asyncio.sleep(0)  # A loop of such steps must still hear of its deadline.
         for assignment, value in [(each, state.read(each, step)) for each in step.set]:
+            if isinstance(value, paths.Assembled):  # Any other came whole, within the limit.
+                _check_size(step, assignment, value.size)
             self._write(step, assignment, value)
         await self._conclude(step, "succeeded")
         return node.onward
@@ -164,6 +168,14 @@ class _Walk:
         self.state.write(("steps", step.id), record)
         if self._ctx.streaming:
             await self._ctx.emit({"step": step.id, **record}, kind=STEP_EVENT)
+
+
+def _check_size(step: Step, copy: Assignment, size: int) -> None:
+    """Copying an object into itself costs nothing, and doubles what must be sent in the end."""
+    incoming = (scope := current_scope.get()) and scope.incoming
+    if size > (limit := incoming.link.max_payload if incoming else DEFAULT_MAX_PAYLOAD):
+        what = f"{field_path(copy.path)} that step '{step.id}' copies"
+        raise LimitExceeded(describe_excess(size, limit, what))
 
 
 def _input(step: Step, state: State) -> dict[str, Any]:

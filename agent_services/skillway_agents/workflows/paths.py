@@ -1,9 +1,11 @@
 """Places in a run's data, such as `context.hits[0].title`, and how to read and write them."""
 
 import re
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator
+from pydantic_core import to_json
 
 from skillway.hints import field_path, quoted, suggest
 
@@ -18,6 +20,16 @@ _LAST_POSITION = 999  # Those before it are filled with nulls.
 _NAME = r"[^.\[\]{}$\s](?:[^.\[\]{}]*[^.\[\]{}\s])?"
 _PATH = re.compile(rf"{_NAME}(?:\.{_NAME}|\[\d+]){{0,31}}")
 _ABOUT_A_STEP = [("status",), ("error",), *(("error", name) for name in ERROR_FIELDS)]
+
+
+class Assembled(dict[str, Any]):
+    """An object that a run put together. Its members are shared, so its JSON can dwarf it."""
+
+    @cached_property
+    def size(self) -> int:
+        """Of its JSON, in bytes."""
+        parts = {key: each.size for key, each in self.items() if isinstance(each, Assembled)}
+        return len(to_json(self | dict.fromkeys(parts, 0))) - len(parts) + sum(parts.values())
 
 
 def parse(written: object) -> Path:
@@ -96,4 +108,4 @@ def put(tree: Any, path: Path, value: Any) -> Any:
         items[key] = put(items[key], rest, value)
         return items
     members = tree if isinstance(tree, dict) else {}
-    return {**members, str(key): put(members.get(str(key)), rest, value)}
+    return Assembled(members, **{str(key): put(members.get(str(key)), rest, value)})

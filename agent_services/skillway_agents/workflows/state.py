@@ -43,7 +43,7 @@ class State:
         if root == "steps":  # Which no path reads whole, so nothing shares it.
             self.roots[root][path[1]] = value
         elif len(path) == 1:
-            self.roots[root] = self.roots[root] | value
+            self.roots[root] = paths.Assembled(self.roots[root] | value)
         else:
             self.roots[root] = paths.put(self.roots[root], path[1:], value)
         if self.changes is not None:
