@@ -13,6 +13,7 @@ from skillway import SetupError
 from skillway.config.yaml_file import read_yaml
 from skillway_agents.definitions import read_definitions
 from skillway_agents.workflows.checks import check_flow
+from skillway_agents.workflows.history import History
 from skillway_agents.workflows.service import read_flow
 from support.workflows import ROOT, SAMPLES, SERVICES, load, write
 
@@ -315,3 +316,32 @@ def test_the_editors_schemas_are_current_and_accept_every_sample():
 )
 def test_the_editors_schemas_take_short_forms_and_catch_mistakes(kind, text, is_valid):
     assert fits(kind, text) == is_valid
+
+
+def test_many_conditions_at_once_are_followed_exactly(tmp_path):
+    lines = (
+        f"id: s{n}, set: [{{to: output.w{n}, from: trigger.payload.x{n}}}]"
+        + f", when: {{step: s{n - 7}}}" * (n >= 7)
+        for n in range(100)
+    )
+
+    contract = load(tmp_path, steps(*lines)).contract
+
+    assert len(contract.input_schema["required"]) == len(contract.output_schema["required"]) == 100
+
+
+def test_too_many_routes_to_follow_raise_no_alarm(tmp_path):
+    shaky = [f"id: s{n}, agent: a, error_handling: {{value: {{}}}}" for n in range(40)]
+    # Each write takes two conditions, so there are 2 ** 20 ways to miss them all.
+    writers = [
+        f"id: f{n}, when: {{step: s{n}}}, parallel: {{only: [{{id: w{n}, "
+        f"when: {{step: s{n + 20}}}, set: [{{to: context.p.intent, value: a}}]}}]}}"
+        for n in range(20)
+    ]
+    last = "id: last, set: [{to: output.p, from: context.p.intent}]"
+    text = steps(PARSE, *shaky, *writers, last, outputs="{p: string}")
+    flow = read_flow(*read_definitions(write(tmp_path, text)))
+
+    assert History(flow).always(flow.nodes["last"], lambda visit: any(visit.writes())) is None
+    assert problems(tmp_path, text) == []
+    assert "on every route" in problems(tmp_path, steps(*shaky, *writers, last))[0]

@@ -273,7 +273,7 @@ def test_a_link_does_not_lead_the_snapshots_out_of_the_root(root, link, target):
     (root / link).symlink_to(root.parent / target)
 
     assert refusal(write_file, root, path="a.txt", content="x").reason == "PERMISSION_DENIED"
-    assert sorted(os.listdir(root.parent)) == ["outside.txt", "root"]
+    assert {each.name for each in root.parent.iterdir()} == {"outside.txt", "root"}
 
 
 def test_a_hidden_name_is_out_of_reach_when_it_is_a_link(root):

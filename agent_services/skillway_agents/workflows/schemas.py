@@ -61,7 +61,9 @@ def _writes(path: Path, visit: Visit) -> bool:
     return any(is_sure and paths.is_under(each.to, path) for each, is_sure in visit.writes())
 
 
-def _tree(top: Path, leaves: dict[Path, JsonSchema], is_sure: Callable[[Path], bool]) -> JsonSchema:
+def _tree(
+    top: Path, leaves: dict[Path, JsonSchema], is_sure: Callable[[Path], bool | None]
+) -> JsonSchema:
     below = {path: leaf for path, leaf in leaves.items() if paths.is_under(path, top)}
     keys = dict.fromkeys(path[len(top)] for path in below if path != top)
     names = [key for key in keys if isinstance(key, str)]  # A number may be a position in a list.

@@ -59,7 +59,7 @@ class Tracer:
             trace.add(self._payload, path, len(PAYLOAD))
         elif path[0] == "steps":
             trace.add(_STEP, path, 2)
-            if path[2] == "error" and not self.history.has_failed(node, str(path[1])):
+            if path[2] == "error" and self.history.has_failed(node, str(path[1])) is False:
                 trace.gap = (
                     f"'{path[1]}' has not failed on every route to here. "
                     f"Add `when: {{step: {path[1]}, status: failed}}`, or give this a `default`"
@@ -69,8 +69,12 @@ class Tracer:
                 trace.add(items.at((0,)) or ANYTHING, path, 1)
         elif len(path) == 1:
             trace.shapes.append(OBJECT)
-        elif not self.history.always(node, lambda visit: self._supplies(visit, path, trace)):
-            self._explain_gap(path, trace)
+        else:
+            is_written = self.history.always(node, lambda visit: self._supplies(visit, path, trace))
+            if is_written is None:
+                trace.shapes.append(ANYTHING)
+            elif not is_written:
+                self._explain_gap(path, trace)
         return trace
 
     def _supplies(self, visit: Visit, path: Path, trace: Trace) -> bool:
