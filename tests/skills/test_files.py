@@ -262,3 +262,45 @@ def test_several_processes_and_threads_share_one_store(root):
     for run_id in run_ids:
         restore_files(run_of(root, run_id))
     assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    ("link", "target"),
+    [(".skillway", "."), (".skillway/snapshots", "."), (".skillway/snapshots/.gitignore", "new")],
+)
+def test_a_link_does_not_lead_the_snapshots_out_of_the_root(root, link, target):
+    (root / link).parent.mkdir(parents=True, exist_ok=True)
+    (root / link).symlink_to(root.parent / target)
+
+    assert refusal(write_file, root, path="a.txt", content="x").reason == "PERMISSION_DENIED"
+    assert {each.name for each in root.parent.iterdir()} == {"outside.txt", "root"}
+
+
+def test_a_hidden_name_is_out_of_reach_when_it_is_a_link(root):
+    (root / ".env").symlink_to("a.txt")
+
+    assert refusal(read_file, root, path=".env").reason == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize("obstacle", ["in/a.txt/mine", "in"])
+def test_something_in_the_way_of_a_deleted_file_stops_the_whole_restore(root, obstacle):
+    write_file(run_of(root, "earlier"), "in/a.txt", "old")
+    write_file(run := run_of(root), "in/a.txt", delete=True)
+    write_file(run, "a.txt", "edited")
+    (root / "in").rmdir()
+    (root / obstacle).parent.mkdir(parents=True, exist_ok=True)
+    (root / obstacle).write_text("mine")
+    meddled = contents(root)
+
+    assert refusal(restore_files, root, run_id="run").reason == "CONFLICT"
+    assert contents(root) == meddled
+
+
+def test_a_file_that_the_run_replaced_with_a_folder_is_restored(root):
+    before = contents(root)
+    write_file(run := run_of(root), "a.txt", delete=True)
+    write_file(run, "a.txt/in/b.txt", "new")
+
+    restore_files(run)
+
+    assert contents(root) == before

@@ -329,6 +329,7 @@ def test_totals_groups_and_a_trend_are_the_same_from_rows_and_from_a_file(read, 
     ]
     assert answer["change"] == {"amount": {"slope": 3.21, "latest": 0.5}}
     assert answer["notes"] == [
+        "Rows with nothing in column 'amount' are not in its figures: 1.",
         "'North' and 'north' look alike, but are separate groups.",
         "Rows with no date are not in the trend: 1.",
     ]
@@ -344,7 +345,7 @@ def test_other_aggregates_periods_and_the_top_groups(stats):
 
     assert answer["trend"]["rows"] == [["2024-Q1", 6, 3], ["2024-Q2", 9, 1]]
     assert answer["groups"]["rows"] == [["north", 9, 1]]
-    assert "the first 1 of 3 groups" in answer["notes"][0]
+    assert "the first 1 of 3 groups" in answer["notes"][1]
 
 
 def test_whole_numbers_add_up_exactly(stats):
@@ -377,3 +378,18 @@ def test_any_name_can_be_a_columns(read):
 )
 def test_a_bad_question_names_its_fault(stats, input, complaint):
     assert complaint in refusal(stats, **input)
+
+
+@pytest.mark.parametrize("rows", ["a,1\nb,2\nTotal sales,3", "a,1\na total,1\nb,2\nb total,2"])
+def test_a_full_row_that_mentions_a_total_and_adds_up_is_asked_about(read, rows):
+    assert "could be a total" in refusal(read, f"k,n\n{rows}")
+    assert read(f"k,n\n{rows}", hints={"totals": "drop"})["rows"] == [["a", 1], ["b", 2]]
+    assert read("k,n\na,1\nb,2\nTotal Wine,9")["total_rows"] == 3
+
+
+def test_sixteen_digits_stay_text_when_they_are_grouped(read):
+    assert read(column("9,007,199,254,740,993"))["rows"] == [["k", "9,007,199,254,740,993"]]
+
+
+def test_september_may_have_four_letters(read):
+    assert read(column("5 Sept 2024"))["rows"] == [["k", "2024-09-05"]]
