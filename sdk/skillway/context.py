@@ -17,6 +17,7 @@ from skillway.metrics import Metrics
 from skillway.usage import Usage
 from skillway.v1.call_pb2 import CallContext
 from skillway.wire.incoming import Incoming
+from skillway.wire.link import DEFAULT_MAX_PAYLOAD
 from skillway.wire.outgoing import Outgoing
 from skillway.wire.streaming import Emit
 
@@ -44,6 +45,10 @@ class Scope:
     emit: Emit | None  # None when the caller is not reading events.
     incoming: Incoming | None  # None when the call did not come down a link.
     flagged: bool = False
+
+    @property
+    def max_payload(self) -> int:
+        return self.incoming.link.max_payload if self.incoming else DEFAULT_MAX_PAYLOAD
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("skillway_scope", default=None)

@@ -393,3 +393,10 @@ def test_sixteen_digits_stay_text_when_they_are_grouped(read):
 
 def test_september_may_have_four_letters(read):
     assert read(column("5 Sept 2024"))["rows"] == [["k", "2024-09-05"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("host", "192.168.100.200"), ("Phone", "555 123 456"), ("rate", "$5%")]
+)
+def test_what_only_looks_like_a_number_stays_text(read, name, cell):
+    assert read(f"key,{name}\nk,{cell}\n")["rows"] == [["k", cell]]

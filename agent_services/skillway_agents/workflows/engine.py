@@ -15,7 +15,7 @@ from skillway import Context
 from skillway.context import current_scope
 from skillway.errors import LimitExceeded, MeshError, OutcomeUnknown, ServiceFailed
 from skillway.hints import field_path, quoted
-from skillway.wire.link import DEFAULT_MAX_PAYLOAD, describe_excess
+from skillway.wire.link import describe_excess
 from skillway_agents.workflows import paths
 from skillway_agents.workflows.flow import Flow, Lane, Node
 from skillway_agents.workflows.model import EMPTY, END, Assignment, ForEach, Output, Status, Step
@@ -172,8 +172,7 @@ class _Walk:
 
 def _check_size(step: Step, copy: Assignment, size: int) -> None:
     """Copying an object into itself costs nothing, and doubles what must be sent in the end."""
-    incoming = (scope := current_scope.get()) and scope.incoming
-    if size > (limit := incoming.link.max_payload if incoming else DEFAULT_MAX_PAYLOAD):
+    if (scope := current_scope.get()) and size > (limit := scope.max_payload):
         what = f"{field_path(copy.path)} that step '{step.id}' copies"
         raise LimitExceeded(describe_excess(size, limit, what))
 

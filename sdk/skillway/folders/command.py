@@ -18,7 +18,6 @@ from skillway.folders.pipes import ErrorLog, feed_and_wait, read_to_end
 from skillway.hints import quoted
 from skillway.processes import Nursery, describe_ending
 from skillway.schema import PARSER_MAX_NESTING, Mismatch, parse
-from skillway.wire.link import DEFAULT_MAX_PAYLOAD
 
 
 async def _open_nursery() -> Nursery:
@@ -42,7 +41,7 @@ class Command:
         scope = current_scope.get()  # Not a parameter, whose name an input could take.
         assert scope
         ctx, subject = Context(scope), f"The command of '{scope.resources.name}'"
-        limit = scope.incoming.link.max_payload if scope.incoming else DEFAULT_MAX_PAYLOAD
+        limit = scope.max_payload
         printed = bytearray()
 
         def take_output(chunk: bytes) -> None:

@@ -1,15 +1,25 @@
 """Reads numbers as people write them: 1,234.5, 1.234,5, 1 234,5, (20), 20-, $5 and 12%."""
 
+import re
+
 import polars as pl
 
 from skillway_skills.tables.cells import Cells
 from skillway_skills.tables.hints import Mark
 
 _UNIT = r"[A-Z]{0,2}\p{Sc}|%|元|USD|EUR|GBP|CHF|JPY|CNY|RMB|kg|km|pcs"
+_MONEY_AND_PERCENT = r"\p{Sc}.*%"
 _PLAIN = r"^-?[0-9]+(?:[.,][0-9]+)?$"
 # Digits that name something: 007, a card or telephone number. As numbers they would change.
 _LONG = r"-?(?:[0-9]{16,}|[0-9]{1,3}(?:[,. '’][0-9]{3}){5,})"
 _CODE = rf"^(?:0[0-9]+|{_LONG}|\+[0-9]{{7,}}|0[0-9][0-9 .-]*[ -][0-9]+)$"
+_IP_ADDRESS = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])(?:\.|$)){4}$"
+_TELEPHONE = re.compile(r"(?i)phone|telefon|(?<![a-z])(tel|mobile|fax)(?![a-z])|电话|手机")
+_SPACED = r"^[0-9]+(?:[ .][0-9]+){2,}$"
+
+
+def _all_are(texts: pl.Series, pattern: str) -> bool:
+    return bool(texts.head(20).str.contains(pattern).all() and texts.str.contains(pattern).all())
 
 
 def _pattern(point: str, comma: str) -> str:
@@ -38,13 +48,18 @@ class Numbers:
                 texts.str.replace(rf"^([-+(]?)(?:{_UNIT}) ?", "$1")
                 .str.replace(rf" ?(?:{_UNIT})(\)?)$", "$1")
                 .str.replace(r"^\((.*)\)$|^(.*)-$", "-$1$2")
+                .zip_with(~texts.str.contains(_MONEY_AND_PERCENT).fill_null(False), texts)
             )
         self._fits = {mark: self._bare.str.contains(each) for mark, each in _PATTERNS.items()}
 
     @property
     def likely(self) -> bool:
         fitting = (self._fits["."] | self._fits[","]).sum()
-        return fitting * 2 > self._bare.count() and not self._bare.str.contains(_CODE).any()
+        if fitting * 2 <= self._bare.count() or self._bare.str.contains(_CODE).any():
+            return False
+        texts = self.cells.texts
+        is_dialled = _TELEPHONE.search(self.cells.name) and texts.str.contains(_SPACED).any()
+        return not (is_dialled or (self.unit is None and _all_are(texts, _IP_ADDRESS)))
 
     @property
     def mark(self) -> Mark | None:

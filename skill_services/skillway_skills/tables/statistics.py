@@ -152,7 +152,7 @@ def _rows(frame: pl.DataFrame, names: list[str]) -> Rows:
 
 def _tidy(value: Any) -> Any:
     """Without the noise that adding floats leaves, as in 0.1 + 0.2."""
-    return float(f"{value:.14g}") if isinstance(value, float) else value
+    return float(f"{value:.15g}") if isinstance(value, float) else value
 
 
 def _look_alikes(keys: pl.Series) -> str | None:
