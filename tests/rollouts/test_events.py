@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from skillway.v1.events_pb2 import EventKind
-from skillway_router.events.bus import QUEUE_LENGTH, Bus, Event
+from skillway_router.events.bus import CALL_EVENTS_KEPT, QUEUE_LENGTH, Bus, Event
 from support.rollouts import V2
 from support.stage import SKILLWAY, Load, Process, eventually, failure
 
@@ -68,6 +68,16 @@ async def test_a_slow_listener_loses_its_oldest_events_and_is_told_how_many():
         first, second = await listener.next(), await listener.next()
 
     assert (first.message, first.missed, second.missed) == ("5", 5, 0)
+
+
+def test_a_flood_of_timeouts_leaves_the_other_recent_events_in_their_places():
+    bus = Bus()
+    for at, name in enumerate(["instance_down", *["timeout"] * 1000, "instance_up"]):
+        bus.publish(Event(name, "", at=at))
+
+    kinds = [each.kind for each in bus.recent()]
+
+    assert kinds == ["instance_down", *["timeout"] * CALL_EVENTS_KEPT, "instance_up"]
 
 
 @contextlib.contextmanager

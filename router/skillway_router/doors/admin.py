@@ -119,8 +119,10 @@ class AdminDoor(AdminServicer):
             return not request.service or event.service in ("", request.service)
 
         # gRPC drops a cancelled generator where it stands, so a `with` would end too late.
-        held = contextlib.ExitStack()
-        listener = held.enter_context(self._dispatcher.mesh.bus.listening(wanted))
+        held, bus = contextlib.ExitStack(), self._dispatcher.mesh.bus
+        listener = held.enter_context(bus.listening(wanted))
+        for past in bus.recent() if request.recent else ():
+            listener.offer(past)
         context.add_done_callback(lambda _: held.close())  # type: ignore[arg-type]
         event: MeshEvent | None = Event("watching", "Watching.").to_proto()
         while True:

@@ -13,6 +13,8 @@ from skillway.wire.failures import shorten
 from skillway_router.config.webhooks import EventKind
 
 QUEUE_LENGTH = 1000
+CALL_EVENTS_KEPT, OTHER_EVENTS_KEPT = 100, 200
+_ABOUT_ONE_CALL = "fallback", "timeout"
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,15 @@ class Listener:
 class Bus:
     def __init__(self) -> None:
         self._listeners: set[Listener] = set()
+        # Apart, or a flood of timeouts would push out the event that explains it.
+        self._of_calls: deque[Event] = deque(maxlen=CALL_EVENTS_KEPT)
+        self._others: deque[Event] = deque(maxlen=OTHER_EVENTS_KEPT)
+
+    def recent(self) -> list[Event]:
+        return sorted([*self._others, *self._of_calls], key=lambda event: event.at)
 
     def publish(self, event: Event) -> None:
+        (self._of_calls if event.kind in _ABOUT_ONE_CALL else self._others).append(event)
         for listener in self._listeners:
             listener.offer(event)
 

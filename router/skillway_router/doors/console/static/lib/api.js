@@ -33,8 +33,9 @@ export async function rpc(method, request = {}) {
   return response.json().catch(cutOff);
 }
 
-export async function* rpcStream(method, signal) {
-  for await (const [name, data] of events(await post(`v1/api/${method}`, "{}", { signal }))) {
+export async function* rpcStream(method, request, signal) {
+  const response = await post(`v1/api/${method}`, JSON.stringify(request), { signal });
+  for await (const [name, data] of events(response)) {
     if (name === "message") yield JSON.parse(data);
   }
 }

@@ -27,7 +27,7 @@ export function disconnect() {
 
 async function follow(signal) {
   try {
-    for await (const event of rpcStream("Admin/WatchEvents", signal)) hear(event);
+    for await (const event of rpcStream("Admin/WatchEvents", { recent: true }, signal)) hear(event);
   } catch (error) {
     if (!signal.aborted) feed.error = error;
   }
@@ -39,7 +39,8 @@ async function follow(signal) {
 function hear(event) {
   if (!ABOUT_ONE_CALL.includes(event.kind)) listing.due = Math.min(listing.due, performance.now());
   if (event.kind === "EVENT_KIND_WATCHING") {
-    Object.assign(feed, { isLive: true, error: undefined });
+    // The router's recent events follow, and would repeat those of the last connection.
+    Object.assign(feed, { events: [], missed: 0, isLive: true, error: undefined });
     return;
   }
   feed.missed += Number(event.missed);

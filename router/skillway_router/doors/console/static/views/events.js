@@ -1,4 +1,4 @@
-// What has happened in the mesh since the console was opened.
+// What has happened in the mesh lately.
 
 import { h } from "../lib/dom.js";
 import { feed } from "../lib/events.js";
@@ -37,7 +37,7 @@ export function eventsView() {
         : !feed.error &&
           ui.empty(
             filter ? "No event fits" : "Nothing has happened yet",
-            "Events are collected while this tab is in sight.",
+            "The router remembers its latest events, until it stops.",
           ),
     ];
   }
