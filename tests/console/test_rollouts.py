@@ -57,3 +57,20 @@ def test_a_shadow_shows_which_fields_differ(mesh, page, visit):
         ["result", "1"]
     )
     mesh.router.admin.abort("shipping")
+
+
+def test_a_page_that_is_opened_late_has_the_earlier_evidence_and_events(mesh, page, visit):
+    def samples():
+        figures = next(it for it in admin.figures("shipping").services if it.name == "shipping")
+        return figures.evidence.rollout_id == rollout.id and figures.evidence.samples
+
+    admin = mesh.router.admin
+    rollout = admin.start("shipping", "2.0.0")
+    eventually(samples)
+    admin.abort("shipping")
+
+    visit("rollouts/shipping")
+    moments = page.get_by_role("img", name="Progress to a rollback").locator("rect")
+    expect(moments).to_have_count(len(samples()) + 2)  # With its start and its end.
+    visit("events?filter=shipping")
+    expect(page.locator("tbody tr").first).to_contain_text("shipping 2.0.0 rolled back")

@@ -1,7 +1,9 @@
 """The time series that is sampled from the counters."""
 
+import math
 import time
 from bisect import bisect_left
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +11,8 @@ from skillway.contract import Contract
 from skillway_router.config.layers import Layers
 from skillway_router.config.live import LiveConfig
 from skillway_router.fleet.catalog import Catalog, Standing
+from skillway_router.rollouts import evidence
+from skillway_router.rollouts.tally import Tally
 from skillway_router.telemetry.counters import BOUNDS, Counters
 from skillway_router.telemetry.history import RECENT_STEPS, STEPS_KEPT, History
 
@@ -79,3 +83,37 @@ def test_a_forgotten_version_loses_its_series_and_starts_afresh_if_it_returns(bo
     books.call("1.0.0", times=2)
     books.history.sample()
     assert [each.calls for each in books.series("1.0.0")] == [5, 2]
+
+
+def judge_of(rollout_id):
+    terms = SimpleNamespace(id=rollout_id, shadowing=False)
+    return SimpleNamespace(terms=terms, tally=Tally(), peers=Tally())
+
+
+def test_a_long_rollout_keeps_its_evidence_from_the_start_at_even_steps(books):
+    books.call("1.0.0")
+    books.history.follow({"leaf": (judge := judge_of("first"))})
+    for step in range(1, 3 * STEPS_KEPT + 1):
+        judge.peers.logs["errors"] = dict.fromkeys(evidence.RATIOS, math.log(step))
+        books.history.sample()
+
+    values = [each.values["errors"] for each in books.history.trails["leaf"].kept.samples]
+
+    assert values == pytest.approx(list(range(1, 3 * STEPS_KEPT + 1, 4)))
+
+
+def test_evidence_outlasts_its_rollout_until_the_next_or_the_service_is_forgotten(books):
+    def kept():
+        books.history.sample()
+        return [(it.kept.rollout_id, len(it.kept.samples)) for it in books.history.trails.values()]
+
+    books.call("1.0.0")
+    books.history.follow(judges := {"leaf": judge_of("first")})
+    assert kept() == [("first", 1)]
+    judges.clear()
+    assert kept() == [("first", 1)]
+    judges["leaf"] = judge_of("second")
+    assert kept() == [("second", 1)]
+    judges.clear()
+    books.catalog.forget("leaf", "1.0.0")
+    assert kept() == []

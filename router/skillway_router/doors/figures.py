@@ -24,6 +24,7 @@ class FiguresDoor(FiguresServicer):
         authenticator: Authenticator,
     ) -> None:
         self._history, self._dispatcher = history, dispatcher
+        history.follow(dispatcher.mesh.traffic.judges)
         self._address, self._authenticator = address, authenticator
         shares_store = bool(dispatcher.mesh.config.store)
         self._facts = pb.RouterFacts(host_name=socket.gethostname(), shares_store=shares_store)
@@ -56,5 +57,7 @@ class FiguresDoor(FiguresServicer):
         for name, versions in sorted(self._dispatcher.mesh.catalog.services.items()):
             service = figures((name, None), versions.values())
             service.versions.extend(figures((name, it.number), [it]) for it in versions.values())
+            if name in wanted and (trail := history.trails.get(name)):
+                service.evidence.CopyFrom(trail.kept)
             response.services.append(service)
         return response

@@ -1,17 +1,19 @@
-"""The last quarter of an hour, made by reading the counters every few seconds."""
+"""The last 15 minutes of the counters, and each rollout's evidence, read every few seconds."""
 
 import asyncio
 import operator
 import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
 from skillway.errors import Blame
 from skillway.v1 import figures_pb2 as pb
+from skillway_router.rollouts import evidence
+from skillway_router.rollouts.judge import Judge
 from skillway_router.telemetry.counters import BOUNDS, OUTSIDE, UNKNOWN, Counters, Edge, Totals
 
 STEP = 5.0
@@ -46,11 +48,35 @@ class Stretch:
         return period
 
 
+class EvidenceTrail:
+    """Of one rollout. It may last for days, so a full trail halves its detail to keep its start."""
+
+    def __init__(self, rollout_id: str) -> None:
+        self.kept = pb.EvidenceHistory(rollout_id=rollout_id)
+        self._steps, self._stride = 0, 1
+
+    def sample(self, judge: Judge) -> None:
+        if self._steps % self._stride == 0:
+            if len(self.kept.samples) == STEPS_KEPT:
+                samples = self.kept.samples[::2]
+                self.kept = pb.EvidenceHistory(rollout_id=self.kept.rollout_id, samples=samples)
+                self._stride *= 2
+            values = {it: evidence.weigh(it, judge.tally, judge.peers) for it in evidence.SIGNALS}
+            self.kept.samples.add(values=values).time.GetCurrentTime()
+        self._steps += 1
+
+
 class History:
     def __init__(self, counters: Counters) -> None:
         self.steps: deque[Stretch] = deque(maxlen=STEPS_KEPT)
+        self.trails: dict[str, EvidenceTrail] = {}  # By service. One outlasts its rollout.
+        self._judges: Mapping[str, Judge] = {}
         self._counters = counters
         self._marks = deque([self._mark()], maxlen=RECENT_STEPS + 1)
+
+    def follow(self, judges: Mapping[str, Judge]) -> None:
+        """Sample the evidence of whichever rollouts are in `judges` at the time."""
+        self._judges = judges
 
     async def run(self) -> None:
         while True:
@@ -61,6 +87,7 @@ class History:
         self._counters.follow_catalog()
         self.steps.append(self._since(self._marks[-1]))
         self._marks.append(self._mark())
+        self._sample_evidence()
 
     def recent(self) -> Stretch:
         return self._since(self._marks[0])
@@ -75,6 +102,15 @@ class History:
                     calls=edge.calls - calls,
                     errors=edge.errors - errors,
                 )
+
+    def _sample_evidence(self) -> None:
+        for name, judge in self._judges.items():
+            if name not in self.trails or self.trails[name].kept.rollout_id != judge.terms.id:
+                self.trails[name] = EvidenceTrail(judge.terms.id)
+            if not judge.terms.shadowing:
+                self.trails[name].sample(judge)
+        for name in [it for it in self.trails if self._counters.label(it) == UNKNOWN]:
+            del self.trails[name]
 
     def _mark(self) -> _Mark:
         return _Mark(

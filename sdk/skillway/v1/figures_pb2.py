@@ -26,13 +26,15 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19skillway/v1/figures.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\'\n\x11GetFiguresRequest\x12\x12\n\nhistory_of\x18\x01 \x03(\t\"\xd9\x01\n\x12GetFiguresResponse\x12(\n\x06router\x18\x01 \x01(\x0b\x32\x18.skillway.v1.RouterFacts\x12-\n\x08services\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.ServiceFigures\x12\'\n\x05\x65\x64ges\x18\x03 \x03(\x0b\x32\x18.skillway.v1.EdgeFigures\x12)\n\x06window\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0eruns_in_flight\x18\x05 \x01(\r\"w\n\x0bRouterFacts\x12\x11\n\thost_name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cshares_store\x18\x04 \x01(\x08\"\xbb\x01\n\x0eServiceFigures\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06recent\x18\x02 \x01(\x0b\x32\x13.skillway.v1.Period\x12$\n\x07history\x18\x03 \x03(\x0b\x32\x13.skillway.v1.Period\x12\x11\n\tin_flight\x18\x04 \x01(\r\x12\x0e\n\x06queued\x18\x05 \x01(\r\x12-\n\x08versions\x18\x06 \x03(\x0b\x32\x1b.skillway.v1.ServiceFigures\"\x9d\x02\n\x06Period\x12,\n\x08\x65nd_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61ults\x18\x05 \x01(\r\x12\x17\n\x0f\x66\x61iled_attempts\x18\x06 \x01(\r\x12\x0e\n\x06tokens\x18\x07 \x01(\x04\x12\x18\n\x0bp50_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bp95_seconds\x18\t \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bp99_seconds\x18\n \x01(\x01H\x02\x88\x01\x01\x42\x0e\n\x0c_p50_secondsB\x0e\n\x0c_p95_secondsB\x0e\n\x0c_p99_seconds\"M\n\x0b\x45\x64geFigures\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\r2X\n\x07\x46igures\x12M\n\nGetFigures\x12\x1e.skillway.v1.GetFiguresRequest\x1a\x1f.skillway.v1.GetFiguresResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19skillway/v1/figures.proto\x12\x0bskillway.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\'\n\x11GetFiguresRequest\x12\x12\n\nhistory_of\x18\x01 \x03(\t\"\xd9\x01\n\x12GetFiguresResponse\x12(\n\x06router\x18\x01 \x01(\x0b\x32\x18.skillway.v1.RouterFacts\x12-\n\x08services\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.ServiceFigures\x12\'\n\x05\x65\x64ges\x18\x03 \x03(\x0b\x32\x18.skillway.v1.EdgeFigures\x12)\n\x06window\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0eruns_in_flight\x18\x05 \x01(\r\"w\n\x0bRouterFacts\x12\x11\n\thost_name\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12.\n\nstart_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cshares_store\x18\x04 \x01(\x08\"\xeb\x01\n\x0eServiceFigures\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x06recent\x18\x02 \x01(\x0b\x32\x13.skillway.v1.Period\x12$\n\x07history\x18\x03 \x03(\x0b\x32\x13.skillway.v1.Period\x12\x11\n\tin_flight\x18\x04 \x01(\r\x12\x0e\n\x06queued\x18\x05 \x01(\r\x12-\n\x08versions\x18\x06 \x03(\x0b\x32\x1b.skillway.v1.ServiceFigures\x12.\n\x08\x65vidence\x18\x07 \x01(\x0b\x32\x1c.skillway.v1.EvidenceHistory\"S\n\x0f\x45videnceHistory\x12\x12\n\nrollout_id\x18\x01 \x01(\t\x12,\n\x07samples\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.EvidenceSample\"\xa2\x01\n\x0e\x45videnceSample\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\x06values\x18\x02 \x03(\x0b\x32\'.skillway.v1.EvidenceSample.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x9d\x02\n\x06Period\x12,\n\x08\x65nd_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\r\x12\x0e\n\x06\x66\x61ults\x18\x05 \x01(\r\x12\x17\n\x0f\x66\x61iled_attempts\x18\x06 \x01(\r\x12\x0e\n\x06tokens\x18\x07 \x01(\x04\x12\x18\n\x0bp50_seconds\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0bp95_seconds\x18\t \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bp99_seconds\x18\n \x01(\x01H\x02\x88\x01\x01\x42\x0e\n\x0c_p50_secondsB\x0e\n\x0c_p95_secondsB\x0e\n\x0c_p99_seconds\"M\n\x0b\x45\x64geFigures\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0f\n\x07service\x18\x02 \x01(\t\x12\r\n\x05\x63\x61lls\x18\x03 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x04 \x01(\r2X\n\x07\x46igures\x12M\n\nGetFigures\x12\x1e.skillway.v1.GetFiguresRequest\x1a\x1f.skillway.v1.GetFiguresResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'skillway.v1.figures_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EVIDENCESAMPLE_VALUESENTRY']._loaded_options = None
+  _globals['_EVIDENCESAMPLE_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_GETFIGURESREQUEST']._serialized_start=107
   _globals['_GETFIGURESREQUEST']._serialized_end=146
   _globals['_GETFIGURESRESPONSE']._serialized_start=149
@@ -40,11 +42,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ROUTERFACTS']._serialized_start=368
   _globals['_ROUTERFACTS']._serialized_end=487
   _globals['_SERVICEFIGURES']._serialized_start=490
-  _globals['_SERVICEFIGURES']._serialized_end=677
-  _globals['_PERIOD']._serialized_start=680
-  _globals['_PERIOD']._serialized_end=965
-  _globals['_EDGEFIGURES']._serialized_start=967
-  _globals['_EDGEFIGURES']._serialized_end=1044
-  _globals['_FIGURES']._serialized_start=1046
-  _globals['_FIGURES']._serialized_end=1134
+  _globals['_SERVICEFIGURES']._serialized_end=725
+  _globals['_EVIDENCEHISTORY']._serialized_start=727
+  _globals['_EVIDENCEHISTORY']._serialized_end=810
+  _globals['_EVIDENCESAMPLE']._serialized_start=813
+  _globals['_EVIDENCESAMPLE']._serialized_end=975
+  _globals['_EVIDENCESAMPLE_VALUESENTRY']._serialized_start=930
+  _globals['_EVIDENCESAMPLE_VALUESENTRY']._serialized_end=975
+  _globals['_PERIOD']._serialized_start=978
+  _globals['_PERIOD']._serialized_end=1263
+  _globals['_EDGEFIGURES']._serialized_start=1265
+  _globals['_EDGEFIGURES']._serialized_end=1342
+  _globals['_FIGURES']._serialized_start=1344
+  _globals['_FIGURES']._serialized_end=1432
 # @@protoc_insertion_point(module_scope)

@@ -140,6 +140,7 @@ class ServiceFigures(_message.Message):
     IN_FLIGHT_FIELD_NUMBER: _builtins.int
     QUEUED_FIELD_NUMBER: _builtins.int
     VERSIONS_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The service's name, or in `versions` the version's number."""
     in_flight: _builtins.int
@@ -160,6 +161,10 @@ class ServiceFigures(_message.Message):
         refused before a version was chosen counts only for the service.
         """
 
+    @_builtins.property
+    def evidence(self) -> Global___EvidenceHistory:
+        """Only with a service's `history`, if this router has sampled a rollout of it."""
+
     def __init__(
         self,
         *,
@@ -169,14 +174,93 @@ class ServiceFigures(_message.Message):
         in_flight: _builtins.int = ...,
         queued: _builtins.int = ...,
         versions: _abc.Iterable[Global___ServiceFigures] | None = ...,
+        evidence: Global___EvidenceHistory | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["recent", b"recent"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "recent", b"recent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history", b"history", "in_flight", b"in_flight", "name", b"name", "queued", b"queued", "recent", b"recent", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "history", b"history", "in_flight", b"in_flight", "name", b"name", "queued", b"queued", "recent", b"recent", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ServiceFigures: _TypeAlias = ServiceFigures  # noqa: Y015
+
+@_typing.final
+class EvidenceHistory(_message.Message):
+    """How the case against the candidate has stood in a service's latest rollout."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLLOUT_ID_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    rollout_id: _builtins.str
+    """As `RolloutStatus.id`."""
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[Global___EvidenceSample]:
+        """Oldest first. Five seconds apart, or wider so that 180 cover the rollout."""
+
+    def __init__(
+        self,
+        *,
+        rollout_id: _builtins.str = ...,
+        samples: _abc.Iterable[Global___EvidenceSample] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rollout_id", b"rollout_id", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvidenceHistory: _TypeAlias = EvidenceHistory  # noqa: Y015
+
+@_typing.final
+class EvidenceSample(_message.Message):
+    """The evidence at one moment, pooled across routers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TIME_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When."""
+
+    @_builtins.property
+    def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Each `Evidence.value`, by its signal."""
+
+    def __init__(
+        self,
+        *,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        values: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time", b"time", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvidenceSample: _TypeAlias = EvidenceSample  # noqa: Y015
 
 @_typing.final
 class Period(_message.Message):

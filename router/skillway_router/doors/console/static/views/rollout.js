@@ -10,7 +10,7 @@ import { confirmThen } from "../parts/confirm.js";
 import * as ui from "../parts/widgets.js";
 import { noRollout } from "./rollouts.js";
 
-const MOST_SAMPLES = 600;
+const ENDINGS = ["EVENT_KIND_PROMOTED", "EVENT_KIND_ROLLED_BACK", "EVENT_KIND_SHADOW_ENDED"];
 const COMMANDS = {
   PHASE_SHADOWING: ["Abort"],
   PHASE_RUNNING: ["Pause", "Promote", "Abort"],
@@ -24,14 +24,8 @@ const CONSEQUENCES = {
     `${stable} gets every call, except those pinned to ${candidate}.`,
 };
 
-/** By rollout. The router keeps only the latest evidence, so its past is what was seen here. */
-const samples = new Map();
-
 export function rolloutView(name) {
-  const status = new Query(
-    async () => sample((await rpc("Admin/GetRollouts", { name })).rollouts[0]),
-    1,
-  );
+  const status = new Query(async () => (await rpc("Admin/GetRollouts", { name })).rollouts[0], 1);
   const history = historyOf(name);
   const command = new Query((verb, if_revision) =>
     rpc(`Admin/${verb}Rollout`, { name, if_revision }).finally(() => status.run()),
@@ -69,7 +63,7 @@ export function rolloutView(name) {
               "div.columns",
               versions.map((version) => side(version, rollout)),
             ),
-            shadow ? shadowCard(shadow) : evidence(rollout),
+            shadow ? shadowCard(shadow) : evidence(rollout, history.value?.evidence),
             ui.loaded(history, trafficCharts),
           ]
         : noRollout(name),
@@ -82,18 +76,6 @@ export function rolloutView(name) {
     feeds: [status, history],
     render: () => ui.loaded(status, render),
   };
-}
-
-function sample(rollout) {
-  const past = samples.get(rollout.id) ?? [];
-  if (!past.length || past.at(-1).phase in COMMANDS) {
-    const { phase, evidence } = rollout;
-    samples.set(rollout.id, [
-      ...past.slice(-MOST_SAMPLES),
-      { at: Date.now() / 1000, phase, evidence },
-    ]);
-  }
-  return rollout;
 }
 
 function steps({ steps, step: current, phase }) {
@@ -131,11 +113,26 @@ function side({ version, share, calls, errors, median, p99 }, { stable, candidat
 const progress = ({ value, threshold }) =>
   Math.min(1, Math.max(0, Math.log(value) / Math.log(threshold)));
 
-function evidence({ id, evidence: now }) {
-  const past = samples.get(id).filter((each) => each.evidence.length);
-  const lines = now.map(({ signal }, index) => ({
+/** The router's samples, between the start and the latest evidence, which fall between samples. */
+function course({ id, evidence: now, history }, trail) {
+  const seconds = ({ time }) => Date.parse(time) / 1000;
+  const began = history.findLastIndex((it) => it.kind === "EVENT_KIND_ROLLOUT_STARTED");
+  const ending = history.slice(began + 1).find((it) => ENDINGS.includes(it.kind));
+  const samples = trail?.rollout_id === id ? trail.samples : [];
+  const past = [history[began], ...samples]
+    .filter(Boolean)
+    .map((it) => ({ at: seconds(it), values: it.values ?? {} }));
+  // The browser's clock may be behind the router's.
+  const at = Math.max(ending ? seconds(ending) : Date.now() / 1000, past.at(-1)?.at ?? 0);
+  return [...past, { at, values: Object.fromEntries(now.map((it) => [it.signal, it.value])) }];
+}
+
+function evidence(rollout, trail) {
+  const { evidence: now } = rollout;
+  const past = course(rollout, trail);
+  const lines = now.map(({ signal, threshold }) => ({
     label: signal,
-    values: past.map((each) => progress(each.evidence[index])),
+    values: past.map(({ values }) => progress({ value: values[signal] ?? 1, threshold })),
   }));
   return h(
     "div.columns",
@@ -151,7 +148,7 @@ function evidence({ id, evidence: now }) {
     ),
     past.length > 1 &&
       chart(
-        "Progress to a rollback, while watched",
+        "Progress to a rollback",
         past.map((each) => each.at),
         lines,
         { format: percent, top: 1 },
