@@ -1,32 +1,36 @@
-"""A plugin that stops the router counting while a file exists, for a baseline in one process."""
+"""A plugin that stops the router counting at a signal, for a baseline in the same process."""
 
 import asyncio
-from pathlib import Path
-
-from pydantic import BaseModel
+import signal
 
 from skillway.plugins import Hooks, Plugin
 from skillway_router.routing.observer import Observer
 from skillway_router.telemetry.counters import Counters
+from skillway_router.telemetry.history import STEPS_KEPT, History
 
-POLL_INTERVAL = 0.05
+STOP, RESUME = signal.SIGUSR1, signal.SIGUSR2
 
 
 class Uncounted(Plugin):
     skillway = ">=0.1"
 
-    class Settings(BaseModel):
-        switch: Path
-
     async def start(self, hooks: Hooks) -> None:
-        hooks.run(self._follow())
+        def adopt(methods: dict[str, object]) -> None:
+            for name, method in methods.items():
+                setattr(Counters, name, method)
 
-    async def _follow(self) -> None:
-        counting = {name: getattr(Counters, name) for name in ("attempted", "ended")}
-        was_off = False
-        while True:
-            if (is_off := self.settings.switch.exists()) != was_off:
-                for name, method in counting.items():
-                    setattr(Counters, name, getattr(Observer, name) if is_off else method)
-            was_off = is_off
-            await asyncio.sleep(POLL_INTERVAL)
+        for number, source in (STOP, Observer), (RESUME, Counters):
+            methods = {name: getattr(source, name) for name in ("attempted", "ended")}
+            asyncio.get_running_loop().add_signal_handler(number, adopt, methods)
+        _fill_history()
+
+
+def _fill_history() -> None:
+    """A router that has been up for a while has more history to send than a new one."""
+    sample = History.sample
+
+    def sample_and_fill(self: History) -> None:
+        sample(self)
+        self.steps.extend([self.steps[-1]] * (STEPS_KEPT - len(self.steps)))
+
+    History.sample = sample_and_fill  # type: ignore[method-assign]
