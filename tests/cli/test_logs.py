@@ -5,11 +5,13 @@ import os
 import pty
 import select
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from skillway import Client
+from skillway.logs import sinks
 from skillway.testing.live import wait_for_router
 from skillway_cli.logbook import files
 from support.stage import SKILLWAY, Process, eventually, failure
@@ -216,3 +218,25 @@ def test_router_and_serve_write_the_same_fields_to_standard_output(stage):
     for record in (*written("serve"), *written("router")):
         assert record.keys() >= {"timestamp", "level", "service", "event"}
     assert not (stage.folder / "errors").read_text()
+
+
+def test_a_pipe_that_does_not_block_loses_nothing_when_it_is_full():
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with os.fdopen(reading) as pipe, ThreadPoolExecutor(1) as thread:
+        text = thread.submit(pipe.read)
+        sinks.write_line(writing, "x" * 2**23)
+        os.close(writing)
+
+        assert len(text.result()) == 2**23 + 1
+
+
+def test_a_field_that_is_secret_or_cannot_be_written_leaves_the_rest_of_its_record(mesh):
+    code = """
+ring = []; ring.append(ring)
+ctx.log.info("odd", ring=ring, rows=3, password="hunter2", sent={"api_key": "abc", "key": "k"})
+"""
+    (record,) = kept(mesh.router.home, execute(mesh.client, code), 1)
+
+    assert (record["ring"], record["rows"]) == ("[left out: RecursionError]", 3)
+    assert (record["password"], record["sent"]) == ("[hidden]", {"api_key": "[hidden]", "key": "k"})

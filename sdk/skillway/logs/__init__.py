@@ -57,21 +57,29 @@ class _Handler(logging.Handler):
 def _encode(_logger: Any, _method: str, line: EventDict) -> str:
     # Secrets go first, since escaping or cutting one would disguise it.
     names = sorted(line, key=lambda name: name not in records.OWN_FIELDS)[:_MOST_FIELDS]
-    return json.dumps(
-        {_clipped(_redacted(name)): _clipped(_redacted(line[name])) for name in names}
-    )
+    return json.dumps({_clipped(_redacted(name)): _field(name, line[name]) for name in names})
 
 
-def _redacted(value: Any) -> Any:
-    if value is None or isinstance(value, int):
-        return value
-    if isinstance(value, float) and math.isfinite(value):
-        return value
+def _field(name: str, value: Any) -> Any:
+    """One that is circular, or cannot be turned into text, must not cost the whole record."""
+    try:
+        return _clipped(_redacted(value, name))
+    except Exception as error:
+        return f"[left out: {type(error).__name__}]"
+
+
+def _redacted(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
-        return {secrets.redact(str(name)): _redacted(member) for name, member in value.items()}
+        return {secrets.redact(str(key)): _redacted(it, str(key)) for key, it in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted(member) for member in value]
-    return secrets.redact(str(value))
+        return [_redacted(member, name) for member in value]
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        return secrets.MASK if str(value) in secrets.known() else value
+    return secrets.MASK if secrets.is_surely_secret(name) else secrets.redact(str(value))
 
 
 def _clipped(value: Any) -> Any:

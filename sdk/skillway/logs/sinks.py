@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -43,4 +44,7 @@ def write_line(descriptor: int, text: str) -> None:
     rest = memoryview(f"{text}\n".encode())
     with contextlib.suppress(OSError):
         while rest:
-            rest = rest[os.write(descriptor, rest) :]
+            try:
+                rest = rest[os.write(descriptor, rest) :]
+            except BlockingIOError:  # Any process that shares a pipe can make it non-blocking.
+                select.select([], [descriptor], [])
