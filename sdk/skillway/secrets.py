@@ -46,6 +46,7 @@ def remember(values: Mapping[str, Any]) -> None:
     """From now on, hide every `SecretStr` in `values`, and all text under a secret's name."""
     found = {text for name, text in _texts_in("", values) if name is None or is_secret_name(name)}
     found = {secret for secret in found if len(secret) >= _SHORTEST_SECRET}
+    found |= {repr(secret)[1:-1] for secret in found}  # As an exception's arguments are shown.
     _known[:] = sorted(found.union(_known), key=len, reverse=True)
 
 
