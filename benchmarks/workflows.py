@@ -58,7 +58,6 @@ def measure(rounds: int, seconds: float) -> list[Row]:
 
 async def _race(mesh: Mesh, rounds: int, seconds: float) -> list[Row]:
     async with AsyncClient(mesh.address, token="", ca="") as client, _checkpoints() as saver:
-        tune_collector()  # As the mesh's processes do.
         threads, plain, saved = itertools.count(), _graph().compile(), _graph().compile(saver)
 
         async def ours(name: str) -> object:
@@ -71,23 +70,27 @@ async def _race(mesh: Mesh, rounds: int, seconds: float) -> list[Row]:
             thread = {"configurable": {"thread_id": str(next(threads))}}
             return await saved.ainvoke({"number": 0}, thread, durability="sync")
 
-        rows = []
-        for name, theirs, peer, target in (
-            ("durable", theirs_saved, "synchronous SQLite checkpoints", 5),
-            ("recorded", theirs_plain, "no checkpoints", 2),
-        ):
+        async def race(name: str, theirs: Call, peer: str, target: float | None) -> Row:
             tried = {it: await _steps(theirs, it, seconds) for it in _CONCURRENCIES}
             best = max(tried, key=lambda callers: tried[callers].rate)
             pairs = await in_turn(
-                partial(_steps, partial(ours, name), RUNS_AT_ONCE, 2 * seconds),
-                partial(_steps, theirs, best, 2 * seconds),
-                rounds,
+                partial(_steps, partial(ours, name), RUNS_AT_ONCE, seconds),
+                partial(_steps, theirs, best, seconds),
+                2 * rounds,
             )
-            rows.append(
-                compare(
-                    f"Steps, {name}, against LangGraph with {peer}, {best} at once", pairs, target
-                )
+            return compare(
+                f"Steps, {name}, against LangGraph {peer}, {best} at once", pairs, target
             )
+
+        rows = [
+            await race("durable", theirs_saved, "with synchronous SQLite checkpoints", 5),
+            await race("recorded", theirs_plain, "with no checkpoints", 2),
+        ]
+        tune_collector()  # Which LangGraph does not do for itself, as the mesh's processes do.
+        rows += [
+            await race("durable", theirs_saved, "with checkpoints and a tuned collector", None),
+            await race("recorded", theirs_plain, "with only a tuned collector", None),
+        ]
     if (page := mesh.runs.list()).lost_records or page.runs[0].calls != STEPS + 1:
         raise SystemExit("The journal did not keep up, so the figures do not count.")
     return rows

@@ -38,8 +38,7 @@ def is_surely_secret(name: str) -> bool:
 
 def may_name_secret(text: str) -> bool:
     """A quick look, to save parsing JSON that has no name which `is_surely_secret`."""
-    lowered = text.lower()
-    return any(word in lowered for word in _SURE_WORDS)
+    return any(map(text.lower().__contains__, _SURE_WORDS))
 
 
 def remember(values: Mapping[str, Any]) -> None:

@@ -15,7 +15,6 @@ from skillway.errors import SetupError, UnknownService
 from skillway_cli import output
 from skillway_cli.assignments import parse_assignments
 from skillway_cli.commands import options
-from skillway_cli.turn_view import TurnView
 
 
 def chat(
@@ -28,6 +27,8 @@ def chat(
     router: options.RouterAddress = None,
 ) -> None:
     """Talk to an agent, a line a turn. Ctrl-C cancels the turn, and Ctrl-D ends the chat."""
+    from skillway_cli.turn_view import TurnView
+
     address, fields = options.find_router(router), parse_assignments(input or ())
     contract = _stable_contract(Admin(address), agent)
     if conversation and not contract.converses:

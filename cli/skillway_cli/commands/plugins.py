@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
 from skillway import Admin
@@ -12,6 +11,8 @@ from skillway_cli import output
 from skillway_cli.commands import options
 
 if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
     from skillway_router.config.layers import Loaded
 
 
@@ -30,6 +31,8 @@ def plugins(
     as_json: options.AsJson = False,
 ) -> None:
     """List the plugins and packaged services that are here, their state, and why one failed."""
+    from importlib.metadata import entry_points
+
     from skillway.plugins import SERVICES
 
     entries = {each.name: each for each in _local(options.project(None, config)[0].load())}
@@ -54,6 +57,8 @@ def plugins(
 
 
 def _local(loaded: "Loaded") -> Iterator[_Entry]:
+    from importlib.metadata import entry_points
+
     from skillway.plugins import PLUGINS
     from skillway_router.plugins import loading
 
@@ -73,5 +78,5 @@ def _local(loaded: "Loaded") -> Iterator[_Entry]:
             yield _Entry(name, "plugin", source, "enabled" if recipe else "installed")
 
 
-def _package(entry: EntryPoint) -> str:
+def _package(entry: "EntryPoint") -> str:
     return f"{entry.dist.name} {entry.dist.version}" if entry.dist else entry.value

@@ -20,7 +20,7 @@ class Gist:
 
     def watch(self, payloads: Collection[str], secret_fields: Collection[str]) -> bool:
         """Learn a call's secrets, and return whether it may have any."""
-        if not (secret_fields or any(map(secrets.may_name_secret, payloads))):
+        if not (secret_fields or secrets.may_name_secret("".join(payloads))):
             return False
         self._learnt += sum(map(len, payloads))
         self._mask.hides_all |= self._learnt > _MOST_MASKED_CHARS

@@ -167,7 +167,7 @@ class Journal:
                     del self._driven[run.row.id]
                     self.writer.owned.pop(run.row.id, None)  # If it is only paused, it is adopted.
 
-        run.root.run.keeper = run
+        run.root.run.keeper, run.root.run.before_sending = run, run.before_sending
         self._driven[run.row.id] = run, asyncio.create_task(drive())
 
     async def _outcome(self, run_id: str, timeout: float | None) -> Response:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from skillway.errors import Cancelled, MeshError
 from skillway.gateway.backend import Response
 from skillway.v1.runs_pb2 import CallLog, CallRecord
-from skillway_router.fleet.version import Version
 from skillway_router.journal import records
 from skillway_router.journal.gist import Gist
 from skillway_router.journal.records import Outcome
@@ -79,9 +78,6 @@ class Recording:
             raise
         self.end(call, response)
         return response
-
-    async def before_sending(self, call: Call, version: Version) -> None:
-        pass
 
     def cancel(self) -> None:
         if self._patience and not self._patience.expired():
@@ -159,25 +155,21 @@ class Recording:
 
     def _add(self, fields: dict[str, Any], call: Call, output: bytes) -> CallRecord:
         given = call.request.payload if self._unannounced.pop(call, True) is None else b""
-        payloads = {"input_json": given.decode(errors="replace"), "output_json": output.decode()}
-        has_secrets = self._gist.watch(payloads.values(), fields.get("secret_fields", ()))
-        size = len(given) + len(output)
-        if self.row.durable or not self._withholds(call, size):
-            fields |= payloads
+        texts, size = (given.decode(errors="replace"), output.decode()), len(given) + len(output)
+        has_secrets = self._gist.watch(texts, fields.get("secret_fields", ()))
+        is_unwanted = call.is_private or call.route.record is False
+        if self.row.durable or not (is_unwanted or self._payload_bytes + size > MAX_RUN_BYTES):
+            fields["input_json"], fields["output_json"] = texts
             self._payload_bytes += size
         else:
             fields["withheld"], size = True, 0
             if has_secrets:  # With their values gone, a view cannot tell where they were copied.
                 fields.setdefault("secret_fields", ["password"])
         if served_by := fields.get("served_by"):
-            self._services |= {served_by, call.request.target}
+            self._services.update((served_by, call.request.target))
         if not self._writer.has_room_for(size) and not self.row.durable:
             self.row.incomplete = True
             self._writer.lost_records += 1
             return CallRecord()
         self._writer.dirty[self] = None
         return self._log.calls.add(**fields)
-
-    def _withholds(self, call: Call, size: int) -> bool:
-        is_too_much = self._payload_bytes + size > MAX_RUN_BYTES
-        return is_too_much or any(each.route.record is False for each in call.lineage())

@@ -29,8 +29,9 @@ def opening_fields(call: Call, started_at: float) -> dict[str, Any]:
         "target": request.target,
         "state": pb.CALL_STATE_RUNNING,
         "started_at": started_at,
-        "idempotency_key": call.key,
     }
+    if call.key is not call.path:
+        fields["idempotency_key"] = call.key
     if call.parent:
         fields["parent_key"] = call.parent.call.path
     else:
@@ -43,8 +44,11 @@ def opening_fields(call: Call, started_at: float) -> dict[str, Any]:
     if version:
         fields["served_by"], fields["version"] = version.name, version.number
         fields["is_agent"] = version.contract.is_agent
-        if names := version.secret_fields + (call.chosen or version).secret_fields:
-            fields["secret_fields"] = sorted(set(names))
+        if version.secret_fields or (call.chosen and call.chosen.secret_fields):
+            fields["secret_fields"] = {
+                *version.secret_fields,
+                *(call.chosen or version).secret_fields,
+            }
     return fields
 
 
@@ -55,7 +59,7 @@ def add_outcome(fields: dict[str, Any], call: Call, outcome: Outcome) -> None:
         fields["state"], fields["failure"] = pb.CALL_STATE_FAILED, failures.to_frame_fields(outcome)
     else:
         fields["state"] = pb.CALL_STATE_ABANDONED
-    if outcome and (version := call.last_tried) and version.contract.effects > Effects.READ_ONLY:
+    if outcome and (it := call.last_tried) and it.contract.effects is not Effects.READ_ONLY:
         fields["acted"] = isinstance(outcome, Response) or outcome.started
     if call.usage:
         fields["usage"] = vars(call.usage)
@@ -108,7 +112,7 @@ def call_again(
     trace = origin.context.traceparent, origin.context.tracestate
     run = Run(run_id, *trace, limits.max_retries_per_run, Identity(user, frozenset()))
     request = Request(record.target, record.input_json.encode(), record.origin.version)
-    key, sticky_key = record.idempotency_key, origin.sticky_key
+    key, sticky_key = record.idempotency_key or record.key, origin.sticky_key
     return Call(request, run, None, (), key, sticky_key, float("inf"), record.key, has_paid=True)
 
 

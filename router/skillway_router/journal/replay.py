@@ -100,9 +100,6 @@ class Replayer:
         self._report.recalled += 1
         return records.recall(record, self._row.id)
 
-    async def before_sending(self, call: Call, version: Version) -> None:
-        pass
-
     def _version_to_run(self, name: str, record: CallRecord | None) -> Version | None:
         catalog = self._dispatcher.mesh.catalog
         if name not in catalog.services or (record and record.withheld):

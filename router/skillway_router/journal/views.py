@@ -1,6 +1,7 @@
 """Runs as people are shown them, and how two differ."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -95,7 +96,12 @@ def _paired(
 ) -> Iterator[tuple[CallRecord | None, CallRecord | None]]:
     """Identical calls go together, and then the others to one service, in their order."""
     left = {each.key: each for each in new}
-    twins = {each.key: left.pop(each.key) for each in old if each.key in left}
+    alike = defaultdict(list)
+    for each in reversed(new):
+        alike[each.target, each.input_json].append(each.key)
+    twins = {
+        it.key: left.pop(keys.pop()) for it in old if (keys := alike[it.target, it.input_json])
+    }
     for each in old:
         like = (key for key, other in left.items() if other.target == each.target)
         yield each, twins.get(each.key) or left.pop(next(like, ""), None)

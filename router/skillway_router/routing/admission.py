@@ -20,7 +20,7 @@ from skillway_router.access.identity import CALL, Identity
 from skillway_router.config.model import Limits, Route
 from skillway_router.fleet.version import Version
 from skillway_router.routing.attempt import Attempt
-from skillway_router.routing.call import Call, Run, nested_key
+from skillway_router.routing.call import ROOT, Call, Run, nested_key
 from skillway_router.routing.mesh import Mesh
 
 _TRACESTATE = re.compile(rf"[ -~]{{0,{MAX_LABEL_LENGTH}}}")
@@ -70,7 +70,12 @@ def admit_nested(request: Request, parent: Attempt, limits: Limits, now: float) 
     sticky_key = request.sticky_key or above.sticky_key
     call = Call(request, run, parent, ancestors, key, sticky_key, deadline)
     if run.keeper:
-        call.path = nested_key(f"\0{above.path}", request, parent.occurrences)
+        # An agent's own key may be random, and then neither it nor those beneath it can be a path.
+        is_derived = not request.idempotency_key and above.path in (ROOT, above.key)
+        call.path = (
+            key if is_derived else nested_key(f"\0{above.path}", request, parent.occurrences)
+        )
+        call.is_private = above.is_private or above.route.record is False
     return call
 
 

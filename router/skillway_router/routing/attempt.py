@@ -24,7 +24,7 @@ from skillway.errors import (
     Unavailable,
 )
 from skillway.schema import Mismatch, parse
-from skillway.usage import BOOKKEEPING, NO_USAGE, Usage
+from skillway.usage import NO_USAGE, Usage
 from skillway.wire.link import check_payload_size
 from skillway_router.config.webhooks import EventKind
 from skillway_router.events.bus import Event
@@ -112,7 +112,11 @@ class Attempt:
     def report_usage(self, usage: Usage, is_running: bool) -> None:
         earlier, self.usage = self.usage, budgets.priced(usage, self.route.prices)
         budgets.charge(self.call, self.usage.plus(earlier, -1), self._mesh.config.limits)
-        if is_running and self.call.run.has_overspent and (refusal := budgets.refusal(self.call)):
+        if (
+            is_running
+            and self.call.run.has_overspent
+            and (refusal := budgets.refusal(self.call, self.version))
+        ):
             refusal.started, self._stopped_by = True, refusal
             self._alarm.ring()
 
@@ -124,11 +128,10 @@ class Attempt:
                 f"max_queue ({self.route.max_queue}) waiting. Try again, or add instances."
             )
         try:
-            run, tags = call.run, self.version.contract.tags
-            if run.has_overspent and BOOKKEEPING not in tags and (refusal := budgets.refusal(call)):
+            if (run := call.run).has_overspent and (refusal := budgets.refusal(call, self.version)):
                 raise refusal
-            if run.keeper:
-                await run.keeper.before_sending(call, self.version)
+            if run.before_sending:
+                await run.before_sending(call, self.version)
             if (now := self._mesh.clock()) >= self.deadline:
                 raise TimeoutError
             self._sent_at = now

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from skillway.errors import BudgetExceeded
-from skillway.usage import NO_USAGE, Usage
+from skillway.usage import BOOKKEEPING, NO_USAGE, Usage
 from skillway_router.config.model import Limits, Prices
+from skillway_router.fleet.version import Version
 from skillway_router.routing.call import Call
 
 
@@ -29,7 +30,9 @@ def charge(call: Call, change: Usage, limits: Limits) -> None:
         call.run.has_overspent |= bool(each.overspent)
 
 
-def refusal(call: Call) -> BudgetExceeded | None:
+def refusal(call: Call, version: Version) -> BudgetExceeded | None:
+    if BOOKKEEPING in version.contract.tags:
+        return None
     if payer := next((each for each in call.lineage() if each.overspent), None):
         return BudgetExceeded(payer.overspent, service=payer.request.target)
     return None

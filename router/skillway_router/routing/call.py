@@ -33,9 +33,6 @@ class Keeper(Protocol):
 
     async def serve(self, call: "Call", onward: Onward) -> Response: ...
 
-    async def before_sending(self, call: "Call", version: Version) -> None:
-        """The last word before each attempt leaves the router."""
-
 
 @dataclass(slots=True)
 class Miss:
@@ -61,6 +58,7 @@ class Run:
     draws: dict[str, Draw | None] = field(default_factory=dict)  # For rollouts' judges.
     is_shadow: bool = False  # Or a replay: nobody is waiting for it, and no judge counts it.
     keeper: Keeper | None = None
+    before_sending: Callable[["Call", Version], Awaitable[None]] | None = None  # For each attempt.
     has_overspent: bool = False  # Some call of it has used up its budget.
     has_server_span: bool = False  # Its traceparent names a span of this router's door.
     _paid_for: tuple[Cause, ...] = ()
@@ -85,6 +83,7 @@ class Call:
     sticky_key: str
     deadline: float
     path: str = ROOT  # In a run with a keeper: its key in the journal.
+    is_private: bool = False  # A call above it has `record: false`.
     is_admitted: bool = False
     is_routed: bool = False
     has_paid: bool = False

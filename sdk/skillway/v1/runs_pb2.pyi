@@ -416,7 +416,7 @@ class CallRecord(_message.Message):
     OUTPUT_CHARS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """"root", or else made from the parent's key, the target, the input and how many
-    identical calls came before it. So it is equal in runs that go the same way.
+    identical calls came before it. So it does not depend on timing.
     """
     parent_key: _builtins.str
     """Empty for the root."""
@@ -447,7 +447,7 @@ class CallRecord(_message.Message):
     withheld: _builtins.bool
     """Its payloads were not kept, by a route's `record: false` or for their size."""
     idempotency_key: _builtins.str
-    """As its service was given it. Left out of views."""
+    """As its service was given it, unless that is `key`. Left out of views."""
     settled_by: _builtins.str
     """Who said what its outcome was, if nobody knew."""
     input_chars: _builtins.int
