@@ -31,7 +31,9 @@ class LinkDoor:
             except Unauthenticated:
                 call.link.drain()
                 raise
-            return _result_fields(await dispatcher.serve_root(_request(call), identity))
+            request = _request(call)
+            request.detach, request.awaited_run = call.frame.detach, call.frame.awaited_run
+            return _result_fields(await dispatcher.serve_root(request, identity))
 
         valid_for = (await authenticator.identify(authorization)).expires_at - authenticator.clock()
         interval = dispatcher.mesh.config.rebalance_interval * random.uniform(0.8, 1)
@@ -59,12 +61,11 @@ def _request(call: Incoming) -> Request:
         )
     if frame.HasField("recovery"):
         request.recovery = frame.recovery
-    request.detach, request.awaited_run = frame.detach, frame.awaited_run
     return request
 
 
 def _result_fields(answer: Response) -> dict[str, Any]:
-    return {
+    fields = {
         "json": answer.output,
         "served_by": answer.served_by,
         "version": answer.version,
@@ -72,5 +73,5 @@ def _result_fields(answer: Response) -> dict[str, Any]:
         "instance": answer.instance,
         "elapsed_seconds": answer.elapsed,
         "attempts": answer.attempts,
-        "usage": answer.usage and vars(answer.usage),
     }
+    return fields | {"usage": vars(answer.usage)} if answer.usage else fields

@@ -86,7 +86,9 @@ class PlainTransport:
             raise Unavailable("The connection closed before the call was sent. Try again.")
         request = pb.ServiceRequest(input_json=payload.decode(), context=context)  # type: ignore[arg-type]
         # Also as metadata, where another language's tracing library looks for it.
-        trace = tuple((key, context[key]) for key in ("traceparent", "tracestate") if context[key])
+        trace = tuple(
+            (key, context[key]) for key in ("traceparent", "tracestate") if context.get(key)
+        )
         try:
             if emit and self._described.serves_stream:
                 stream = self._stub.InvokeStream(request, timeout=timeout, metadata=trace)

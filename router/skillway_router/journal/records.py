@@ -43,7 +43,8 @@ def opening_fields(call: Call, started_at: float) -> dict[str, Any]:
         }
     if version:
         fields["served_by"], fields["version"] = version.name, version.number
-        fields["is_agent"] = version.contract.is_agent
+        if version.contract.is_agent:
+            fields["is_agent"] = True
         if version.secret_fields or (call.chosen and call.chosen.secret_fields):
             fields["secret_fields"] = {
                 *version.secret_fields,

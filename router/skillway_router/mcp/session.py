@@ -109,7 +109,7 @@ class ToolTransport:
             reports.append(to_json(report, inf_nan_mode="null"))
             news.set()
 
-        meta = {key: context[key] for key in ("traceparent", "tracestate") if context[key]}
+        meta = {key: context[key] for key in ("traceparent", "tracestate") if context.get(key)}
         meta["skillway/idempotency_key"] = context["idempotency_key"]
         call = self._session.start(
             self._session.client.call_tool(

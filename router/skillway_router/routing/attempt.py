@@ -60,10 +60,11 @@ class Attempt:
         self.traceparent = call.run.traceparent
         self._itinerary = itinerary
         self._mesh = mesh = itinerary.mesh
-        self.route = mesh.config.route(self.version.name)
+        is_chosen = self.version is itinerary.chosen
+        self.route = call.route if is_chosen else mesh.config.route(self.version.name)
         self._began = now = mesh.clock()
         self.deadline = call.deadline
-        if self.version is not itinerary.chosen:  # Whose timeout is in the call's deadline already.
+        if not is_chosen:  # Whose timeout is in the call's deadline already.
             self.deadline = min(call.deadline, now + mesh.timeout(self.version.name, self.version))
         self.children: dict[Call, asyncio.Task[Any]] = {}
         self.occurrences: dict[str, int] = {}
@@ -142,10 +143,11 @@ class Attempt:
             context = {
                 "run_id": run.id,
                 "traceparent": self.traceparent,
-                "tracestate": run.tracestate,
                 "caller": call.ancestors[-1] if call.ancestors else "",
                 "idempotency_key": call.key,
             }
+            if run.tracestate:
+                context["tracestate"] = run.tracestate
             if user := run.identity.user:
                 context["user"] = user
             relay = self._relay if call.request.emit else None

@@ -158,7 +158,8 @@ class Dispatcher:
             admission.check_rate(call, mesh)
         if chosen:
             admission.check_input(call, chosen, mesh.config.limits)
-        call.deadline = min(call.deadline, mesh.clock() + mesh.timeout(name, chosen))
+        if (deadline := mesh.clock() + mesh.timeout(name, chosen)) < call.deadline:
+            call.deadline = deadline
         call.is_admitted = True
 
     async def route(self, call: Call) -> Response:
@@ -166,12 +167,13 @@ class Dispatcher:
         if call.request.target == CONTRACTS and call.parent:
             contracts = outlines.answer(call, self.mesh, self.check_informed)
             return Response(contracts, CONTRACTS, "", call.run.id, 0)
-        clock, observer = self._mesh.clock, self._mesh.observer
+        mesh = self.mesh
+        clock, observer = mesh.clock, mesh.observer
         began, call.is_routed = clock(), True
         observer.began(call)
         try:
             if not call.is_admitted:
-                self._admit(call, self.mesh)
+                self._admit(call, mesh)
             wrappers = self.wrappers
             answer = await (wrappers(call, self._travel) if wrappers else self._travel(call))
         except BaseException as error:

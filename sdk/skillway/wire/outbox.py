@@ -9,7 +9,7 @@ from skillway.v1.link_pb2 import LinkMessage
 
 BATCH_BYTES = 256 * 1024
 # A big batch is one stage at work and two idle. Smaller ones keep every process busy.
-BATCH_FRAMES = 48
+BATCH_FRAMES = 36
 FRAME_BYTES = 256  # What a frame is taken to weigh beside its payload.
 BACKLOG_BYTES = 256 * 2**20
 
