@@ -35,13 +35,13 @@ def _speed(rounds: int, seconds: float) -> list[Row]:
 
 # Each takes the number of rounds, and the seconds of one.
 PARTS: dict[str, Callable[[int, float], list[Row]]] = {
+    "workflows": workflows.measure,  # First, while this process has Python's own collector.
     "speed": _speed,
     "doors": doors.measure,
     "rollout": lambda rounds, seconds: rollout_cost.measure(2 * rounds, seconds),
     "security": lambda rounds, seconds: security_cost.measure(2 * rounds, seconds),
     "footprint": lambda *_: footprint.measure(),
     "agents": agents.measure,
-    "workflows": workflows.measure,
     "journal": lambda *_: journal_size.measure(),
     "observing": lambda rounds, seconds: observing.measure(2 * rounds, seconds),
     "skills": lambda *_: skills.measure(),
