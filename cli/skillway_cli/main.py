@@ -60,7 +60,8 @@ app.command()(demo.demo)
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # In a locale that cannot spell every answer.
+    # In a locale that cannot spell every answer.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="skillway")

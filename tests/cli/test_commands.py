@@ -220,3 +220,11 @@ def test_the_demo_shows_what_it_measured(stage):
     assert re.search(
         r"by text_splitter, then \d+ by line_splitter, then 1 by text_splitter", done.stdout
     )
+
+
+def test_output_that_the_locale_cannot_spell_is_escaped(stage):
+    stage.write("skillway.yaml", "data: données")
+
+    done = stage.run("config", env={"PYTHONIOENCODING": "ascii"})
+
+    assert r"donn\xe9es" in done.stdout, done.stderr

@@ -14,6 +14,8 @@ from skillway.v1.link_pb2 import LinkMessage
 from skillway.wire import addresses
 from support.stage import Puppet, Router
 
+pytestmark = pytest.mark.slow
+
 
 class Balancer:
     """Deals out connections, as kube-proxy does for a Service."""

@@ -11,6 +11,8 @@ from skillway import MeshError
 from support.rollouts import V2, phase, policy, reaches, served, shares
 from support.stage import Load, eventually, failure
 
+pytestmark = pytest.mark.slow
+
 WRITES = {"effects": "SIDE_EFFECTS"}
 FOR_EVER = {"min_time": "1h"}
 
