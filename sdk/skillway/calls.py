@@ -11,6 +11,7 @@ from typing import Any, TypedDict, Unpack
 from pydantic_core import from_json, to_json
 
 from skillway import tracing
+from skillway.collector import load_json
 from skillway.contract import LONGEST_TIMEOUT
 from skillway.errors import DeadlineExceeded, InvalidInput, LimitExceeded
 from skillway.hints import quoted
@@ -108,7 +109,7 @@ def _recovery(option: str, value: Any) -> dict[str, Any]:
 async def reply_of(call: Outgoing) -> Reply:
     output, result = await call.result()
     return Reply(
-        from_json(output),
+        load_json(output),
         result.served_by,
         result.version,
         result.instance,
@@ -151,7 +152,7 @@ class Caller(ABC):
     ) -> dict[str, Any]:
         """Call a service with a dict, model or dataclass, and return its output."""
         with await self._begin(name, input, options, events=False) as call:
-            output: dict[str, Any] = from_json((await call.result())[0])
+            output: dict[str, Any] = load_json((await call.result())[0])
             return output
 
     async def invoke(self, name: str, input: Any = None, **options: Unpack[CallOptions]) -> Reply:

@@ -9,6 +9,7 @@ import jsonschema_rs
 from jsonschema_rs import ValidationError, ValidationErrorKind
 from pydantic_core import from_json
 
+from skillway import collector
 from skillway.contract import JsonSchema
 from skillway.hints import field_path, quoted, suggest
 
@@ -70,6 +71,10 @@ class Schema:
 
     def check(self, payload: bytes, max_nesting: int = DEFAULT_MAX_NESTING) -> None:
         """Raise `Mismatch` unless `payload` is JSON that fits."""
+        if len(payload) >= collector.LARGE_PAYLOAD and gc.isenabled():
+            with collector.paused():  # Until what was parsed has gone again.
+                self.check(payload, max_nesting)
+            return
         value = parse(payload, max_nesting)
         if type(value) is not dict:
             raise Mismatch(f"it must be a JSON object, not {_JSON_TYPES[type(value)]}")

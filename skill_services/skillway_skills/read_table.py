@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, WithJsonSchema
 
-from skillway import BlockingContext, Effects, skill
+from skillway import BlockingContext, Effects, collector, skill
 from skillway_skills.files.root import Root
 from skillway_skills.files.text import Encoding
 from skillway_skills.rows import Cell
@@ -71,7 +71,8 @@ def read_table(
         frame = frame.filter(*(table.equals(name, value) for name, value in where.items()))
     total = len(frame)
     end = total if limit is None else min(total, offset + limit)
-    rows = frame[min(offset, end) : end].rows()
+    with collector.paused():
+        rows = frame[min(offset, end) : end].rows()
     return Page(
         columns=names,
         types=table.kinds,

@@ -4,13 +4,26 @@ import dataclasses
 import datetime
 import enum
 import functools
+import gc
+import json
 import pickle
 from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import BaseModel, Field, create_model, field_validator
 
-from skillway import Context, Contract, Effects, SetupError, SkillError, agent, skill, testing
+from skillway import (
+    Context,
+    Contract,
+    Effects,
+    SetupError,
+    SkillError,
+    agent,
+    collector,
+    skill,
+    testing,
+)
+from skillway.schema import Mismatch, Schema
 from support.stage import failure
 
 
@@ -261,3 +274,14 @@ def test_an_async_function_may_be_wrapped_by_a_plain_decorator():
     wrapped = functools.wraps(inner)(lambda: inner())
 
     assert testing.run(skill(wrapped)).output == {"result": 1}
+
+
+def test_a_large_payload_leaves_the_collector_as_it_was():
+    large, schema = json.dumps({"rows": [[1]] * 100_000}).encode(), Schema({"required": ["other"]})
+
+    with pytest.raises(Mismatch, match="'other' is required"):
+        schema.check(large)
+    assert gc.isenabled()
+    with collector.paused():
+        assert len(collector.load_json(large)["rows"]) == 100_000
+        assert not gc.isenabled()
