@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from skillway import Context, Effects, agent
 from skillway.config.place import Place
 from skillway.config.section import Name, OneOrMore
-from skillway.contract import JsonSchema
+from skillway.contract import JsonSchema, record_schema
 from skillway_agents.loop import ModelLoop, prompts
 from skillway_agents.yaml_agent import make_agent
 
@@ -94,7 +94,7 @@ def _design_schema(settings: Settings, tools: list[str]) -> JsonSchema:
         "uses": {"type": "array", **({"items": {"enum": tools}} if tools else {"maxItems": 0})},
         "message": text,
     }
-    return {"type": "object", "properties": fields, "required": list(fields)}
+    return record_schema(**fields)
 
 
 def _as_yaml(document: dict[str, Any]) -> str:

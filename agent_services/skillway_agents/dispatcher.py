@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from skillway import Context, Effects, SkillError, agent
 from skillway.config.section import Name, OneOrMore, Section
-from skillway.contract import CONVERSATION
+from skillway.contract import CONVERSATION, record_schema
 from skillway.errors import MissingDependency
 from skillway_agents.loop import ModelLoop
 
@@ -85,10 +85,8 @@ async def _ask_model(ctx: Context, settings: Settings, message: str) -> str | No
         return None
     if not (contracts := await ctx.contracts(*settings.agents)):
         raise MissingDependency(f"None of {', '.join(settings.agents)} is running. Start one.")
-    choice = {"properties": {"agent": {"enum": [*contracts, _NONE]}}, "required": ["agent"]}
-    loop = ModelLoop(
-        model=settings.model, system_prompt=_CHOOSE, output={"type": "object", **choice}
-    )
+    choice = record_schema(agent={"enum": [*contracts, _NONE]})
+    loop = ModelLoop(model=settings.model, system_prompt=_CHOOSE, output=choice)
     choices = "\n".join(f"- {name}: {each.description}" for name, each in contracts.items())
     outcome = await loop.run(
         ctx, message[:_CHARS_TO_JUDGE_BY], values={"choices": choices}, quietly=True

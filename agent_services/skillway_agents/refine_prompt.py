@@ -1,13 +1,12 @@
 """Turns a vague request into a structured prompt. A model fills the slots of a template."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, field_validator
 
 from skillway import Context, Effects, SkillError, agent
 from skillway.config.section import Name
-from skillway.contract import JsonSchema
+from skillway.contract import record_schema
 from skillway.hints import quoted, suggest
 from skillway_agents.loop import ModelLoop
 from skillway_agents.loop.prompts import Prompt
@@ -77,7 +76,7 @@ async def refine_prompt(
 
     async def ask(instructions: str, values: dict[str, object], **fields: object) -> dict[str, Any]:
         loop = ModelLoop(
-            model=ctx.settings.model, system_prompt=instructions, output=_record(fields)
+            model=ctx.settings.model, system_prompt=instructions, output=record_schema(**fields)
         )
         return (await loop.run(ctx, request, values=values, quietly=True)).output
 
@@ -88,12 +87,8 @@ async def refine_prompt(
         message = f"There is no template {quoted(template)}. {suggest(template, templates)}"
         raise SkillError("INVALID_ARGUMENT", message)
     prompt, text = Prompt(templates[template]), {"type": "string"}
-    slots = _record(dict.fromkeys(sorted(prompt.variables), text))
+    slots = record_schema(**dict.fromkeys(sorted(prompt.variables), text))
     questions = {"type": "array", "items": text, "maxItems": 5}
     filled = await ask(_FILL, {"template": templates[template]}, slots=slots, questions=questions)
     values = {name: filled["slots"][name].strip() or _OPEN for name in prompt.variables}
     return Refined(prompt=prompt.render(values), template=template, questions=filled["questions"])
-
-
-def _record(fields: Mapping[str, object]) -> JsonSchema:
-    return {"type": "object", "properties": fields, "required": list(fields)}

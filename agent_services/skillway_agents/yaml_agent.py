@@ -10,12 +10,11 @@ from skillway.config.heading import Heading
 from skillway.config.place import Place
 from skillway.config.policy import Policy
 from skillway.config.section import Name
-from skillway.contract import CONVERSATION, DEFAULT_MAX_CONCURRENCY, JsonSchema
+from skillway.contract import CONVERSATION, DEFAULT_MAX_CONCURRENCY, IN_DOUBT, MEMORY, JsonSchema
 from skillway.declared import DeclaredService
 from skillway_agents.loop import ModelLoop
-from skillway_agents.loop.options import MEMORY, LoopOptions
+from skillway_agents.loop.options import LoopOptions
 from skillway_agents.loop.prompts import Prompt
-from skillway_agents.loop.toolbox import IN_DOUBT
 
 _MESSAGE = {"message": {"type": "string", "description": "What you want of it."}}
 _CONVERSATION = {

@@ -10,12 +10,12 @@ import typer
 from skillway import Reply
 from skillway.calls import Event
 from skillway.chat import REASONING, TEXT
-from skillway.contract import JsonSchema
+from skillway.contract import IN_DOUBT, JsonSchema
 from skillway.hints import harmless
 from skillway_cli import output
 
 _TEXT_FIELDS = ("answer", "result")
-_MARKS = {"unfinished", "reason", "outcome_unknown"}
+_MARKS = {"unfinished", "reason", IN_DOUBT}
 _LONGEST_ASIDE = 200
 
 
@@ -61,7 +61,7 @@ class TurnView:
                 output.print_json(reply.output)
         if is_unfinished:
             output.note(f"[unfinished] {reply.output.get('reason', '')}")
-        if in_doubt := reply.output.get("outcome_unknown"):
+        if in_doubt := reply.output.get(IN_DOUBT):
             output.note(f"[outcome unknown] {_brief(in_doubt)} may or may not have had an effect")
         usage = reply.usage
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""

@@ -82,6 +82,7 @@ class Router:
         self._rollouts = Controller(self._database, self.catalog, live, self._bus)
         self._counters = Counters(self.catalog, live)
         self._history = History(self._counters)
+        self._history.follow(self._rollouts.traffic.judges)
         self._reports = Reports(self.catalog)
         self._tracer = tracing.start("skillway-router", metadata.version("skillway"))
         self._dispatcher = Dispatcher(

@@ -19,6 +19,8 @@ DEFAULT_MAX_CONCURRENCY = 256
 LONGEST_TIMEOUT = 30 * 24 * 3600.0
 CONTRACTS = "skillway.contracts"  # What an agent calls to learn of the services that it uses.
 CONVERSATION = "conversation"  # An agent's input field of this name is its default sticky key.
+MEMORY = "memory"  # The service that keeps conversations, unless an agent names another.
+IN_DOUBT = "outcome_unknown"  # The field of an answer that names tools whose outcome is unknown.
 _OUTLINE = (
     *("name", "version", "description", "tags", "is_agent"),
     *("input_schema", "output_schema", "effects"),
@@ -31,6 +33,11 @@ class Effects(IntEnum):
     READ_ONLY = contract_pb2.EFFECTS_READ_ONLY
     IDEMPOTENT = contract_pb2.EFFECTS_IDEMPOTENT
     SIDE_EFFECTS = contract_pb2.EFFECTS_SIDE_EFFECTS
+
+
+def record_schema(**fields: Any) -> JsonSchema:
+    """That of an object whose fields are all required."""
+    return {"type": "object", "properties": fields, "required": list(fields)}
 
 
 def check_name(name: str) -> str:

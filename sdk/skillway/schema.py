@@ -135,6 +135,9 @@ class Schema:
         return "" if stray is None else f", and there is no field {quoted(stray)}"
 
 
+ANY_OBJECT = Schema({})
+
+
 def _is_wrong_type(error: ValidationError, path: list[str | int]) -> bool:
     return error.instance_path == path and isinstance(error.kind, ValidationErrorKind.Type)
 

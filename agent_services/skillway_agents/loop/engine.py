@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from skillway import Context, Contract, SkillError, loose_json
 from skillway.chat import Completion, Message
-from skillway.contract import JsonSchema
+from skillway.contract import IN_DOUBT, JsonSchema
 from skillway.errors import InvalidOutput, MissingDependency, OutcomeUnknown
 from skillway.hints import quoted
 from skillway.schema import Schema
@@ -19,7 +19,7 @@ from skillway_agents.loop.history import History
 from skillway_agents.loop.options import LoopOptions
 from skillway_agents.loop.prompts import Prompt
 from skillway_agents.loop.speaker import Speaker
-from skillway_agents.loop.toolbox import IN_DOUBT, Toolbox
+from skillway_agents.loop.toolbox import Toolbox
 from skillway_agents.loop.window import Window
 
 MAX_CORRECTIONS = 2

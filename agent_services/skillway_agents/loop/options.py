@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from skillway.config.section import Name, NotASwitch, OneOrMore, Positive, Section
-
-MEMORY = "memory"
+from skillway.contract import MEMORY
 
 
 class LoopOptions(Section):

@@ -10,14 +10,13 @@ from pydantic_core import to_json
 
 from skillway import Context, Contract, Effects, MeshError, SkillError, loose_json
 from skillway.chat import Message, Tool, ToolCall
-from skillway.contract import CONVERSATION
+from skillway.contract import CONVERSATION, IN_DOUBT
 from skillway.errors import OutcomeUnknown
 from skillway.hints import quoted
 from skillway_agents.loop.results import READER, Results, accepting_references
 
 TOOL_CALL, TOOL_RESULT = "tool_call", "tool_result"
 INTERRUPTED_AT = 3
-IN_DOUBT = "outcome_unknown"  # The field of an answer that names such tools.
 # Each may spend before any has reported, and so take the run past its budget.
 AGENTS_AT_ONCE = 8
 _HOPELESS_AT = 5

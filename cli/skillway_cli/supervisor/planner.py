@@ -12,7 +12,7 @@ from google.protobuf.json_format import ParseDict
 
 from skillway import tasks
 from skillway.config import service_files
-from skillway.contract import Contract
+from skillway.contract import MEMORY, Contract
 from skillway.errors import SetupError
 from skillway.folders import layout
 from skillway.host.loader import describe_exception, is_path, split_target
@@ -20,7 +20,7 @@ from skillway.processes import Nursery
 from skillway.v1 import contract_pb2
 from skillway_cli.supervisor.child import inspect, no_service
 from skillway_cli.supervisor.process import Process
-from skillway_cli.supervisor.wishes import MEMORY, Wish, all_wishes, memory_wish, stamp
+from skillway_cli.supervisor.wishes import Wish, all_wishes, memory_wish, stamp
 from skillway_router.config.layers import Loaded
 
 Stamps = tuple[tuple[str, object], ...]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from skillway.config import service_files
+from skillway.contract import MEMORY
 from skillway.errors import SetupError
 from skillway.folders import layout
 from skillway.host.loader import locate, split_target
@@ -20,7 +21,7 @@ _DECORATOR = re.compile(rb"^\s*@(\w+\.)?(skill|agent)\b", re.MULTILINE)
 _SKIPPED_FOLDER = re.compile(r"tests?|node_modules|site-packages|build|dist")
 _SKIPPED_FILE = re.compile(r"\..*|test_.*|.*_test\.py|conftest\.py")
 
-MEMORY, BUILT_IN_MEMORY = "memory", "skillway_skills.memory"
+BUILT_IN_MEMORY = "skillway_skills.memory"
 
 
 @dataclass(frozen=True)

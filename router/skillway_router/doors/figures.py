@@ -24,7 +24,6 @@ class FiguresDoor(FiguresServicer):
         authenticator: Authenticator,
     ) -> None:
         self._history, self._dispatcher = history, dispatcher
-        history.follow(dispatcher.mesh.traffic.judges)
         self._address, self._authenticator = address, authenticator
         shares_store = bool(dispatcher.mesh.config.store)
         self._facts = pb.RouterFacts(host_name=socket.gethostname(), shares_store=shares_store)

@@ -30,7 +30,7 @@ def opening_fields(call: Call, started_at: float) -> dict[str, Any]:
         "state": pb.CALL_STATE_RUNNING,
         "started_at": started_at,
     }
-    if call.key is not call.path:
+    if call.key != call.path:
         fields["idempotency_key"] = call.key
     if call.parent:
         fields["parent_key"] = call.parent.call.path

@@ -5,7 +5,7 @@ import time
 from sqlalchemy import Connection
 
 from skillway.errors import Conflict, InvalidInput, Refused, SkillError
-from skillway.schema import Mismatch, Schema
+from skillway.schema import ANY_OBJECT, Mismatch
 from skillway.v1 import runs_pb2 as pb
 from skillway.v1.link_pb2 import FailureFrame
 from skillway.wire import failures
@@ -13,8 +13,6 @@ from skillway_router.fleet.catalog import Catalog
 from skillway_router.journal import durable, records, views
 from skillway_router.store import runs
 from skillway_router.store.runs import RunRow
-
-_ANY_OBJECT = Schema({})
 
 
 def cancel(store: Connection, run_id: str, user: str) -> None:
@@ -70,7 +68,7 @@ def _settle(record: pb.CallRecord, request: pb.ResumeRunRequest, catalog: Catalo
         case "output_json":
             version = catalog.version(record.served_by, record.version)
             try:
-                (version.output if version else _ANY_OBJECT).check(request.output_json.encode())
+                (version.output if version else ANY_OBJECT).check(request.output_json.encode())
             except Mismatch as mismatch:
                 raise InvalidInput(
                     f"The output for '{record.target}' is wrong: {mismatch}."

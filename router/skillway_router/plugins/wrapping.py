@@ -12,14 +12,13 @@ from skillway import plugins, secrets, tasks
 from skillway.contract import Effects
 from skillway.errors import DeadlineExceeded, MeshError, PluginFailed
 from skillway.gateway.backend import Response
-from skillway.schema import Schema
+from skillway.schema import ANY_OBJECT
 from skillway.wire.link import check_payload_size
 from skillway_router.plugins.running import Running
 from skillway_router.routing import admission
 from skillway_router.routing.call import Call, Onward
 from skillway_router.routing.mesh import Mesh
 
-_ANY_OBJECT = Schema({})
 _GRACE = 0.05  # So that a service's own timeout, which says more, comes first.
 
 
@@ -73,7 +72,7 @@ async def _wrap(
         output = outcome.output if isinstance(outcome, Response) else outcome
         output = output if isinstance(output, bytes) else to_json(output)
         check_payload_size(output, limits.max_payload, "output")
-        (call.chosen.output if call.chosen else _ANY_OBJECT).check(output, limits.max_json_nesting)
+        (call.chosen.output if call.chosen else ANY_OBJECT).check(output, limits.max_json_nesting)
     except MeshError as error:
         if not has_proceeded or real:  # Then it is the wrapper's own.
             error.started = has_proceeded

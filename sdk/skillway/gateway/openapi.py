@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from skillway.calls import MAX_LABEL_LENGTH
-from skillway.contract import LONGEST_TIMEOUT, Contract, JsonSchema
+from skillway.contract import LONGEST_TIMEOUT, Contract, JsonSchema, record_schema
 from skillway.gateway import problems
 
 _SCHEMAS = "#/components/schemas"
@@ -40,17 +40,13 @@ _PARAMETERS = [
 ]
 
 
-def _record(**fields: Any) -> JsonSchema:
-    return {"type": "object", "properties": fields, "required": list(fields)}
-
-
-_USAGE = _record(
+_USAGE = record_schema(
     **{
         f"{kind}_tokens": {"type": "integer"} for kind in ("input", "output", "cached", "reasoning")
     },
     cost={"type": "number"},
 ) | {"description": "What models spent in the run, if any was used."}
-_PROBLEM = _record(
+_PROBLEM = record_schema(
     title=_TEXT,
     status={"type": "integer"},
     detail={**_TEXT, "description": "What happened and what to do."},
@@ -87,7 +83,7 @@ def _operation(contract: Contract) -> dict[str, Any]:
         return {media_type: {"schema": schema}}
 
     name = contract.name
-    reply = _record(
+    reply = record_schema(
         output={"$ref": f"{_SCHEMAS}/{name}.Output"},
         run_id=_TEXT,
         served_by=_TEXT,
